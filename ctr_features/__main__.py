@@ -1,0 +1,3 @@
+from ctr_features.cli import main
+
+raise SystemExit(main())

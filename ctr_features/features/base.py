@@ -1,0 +1,146 @@
+"""What a feature is.
+
+A feature's `fit` is a generator. It yields the figures that it needs and is sent the answers,
+so that the needs of all features can share one pass over the log. It never sees Spark.
+"""
+
+import dataclasses
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from ctr_features import limits
+from ctr_features.model.steps import Step
+
+NUMERIC = frozenset({"integer", "number"})
+KEYS = frozenset({"text", "integer", "big_integer", "code"})
+DEFAULT_GROUP = "features"
+
+
+def bounded(default: Any, low: float, high: float = float("inf")) -> Any:
+    return dataclasses.field(default=default, metadata={"range": (low, high)})
+
+
+@dataclass(frozen=True)
+class Made:
+    """A fitted feature."""
+
+    value: str  # the step or column that other features see
+    form: Literal["code", "key", "number"]
+    tree_input: tuple[Literal["number", "category"], str]
+    size: int = 1  # of a key's own range
+    parts: list[str] | None = None  # what a key's own range hashes, if not `value`
+    field_name: str | None = None  # for a feature that makes several fields
+
+
+Fit = Generator[list[Any], list[Any], list[Made]]
+
+
+@dataclass(frozen=True)
+class Site:
+    """One use of a feature: its inputs, and the model so far."""
+
+    name: str
+    inputs: list[str]
+    can_be_missing: bool
+    is_dense: bool
+    steps: list[Step]
+    made: dict[str, Made]  # by the name that a recipe uses; columns too
+
+    @property
+    def input(self) -> str:
+        return self.inputs[0]
+
+    def add(self, kind: type[Step], inputs: list[str], *settings: Any) -> str:
+        self.steps.append(step := kind(f"{self.name}#{len(self.steps)}", inputs, *settings))
+        return step.name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feature:
+    """The settings of a `[features.NAME]` table. It is used once for each column, unless it `combines` them."""
+
+    columns: list[str]
+    group: str = DEFAULT_GROUP
+    field: bool = True
+    accepts: ClassVar[frozenset[str]]
+    combines: ClassVar[bool] = False
+    takes_column_name: ClassVar[bool] = True
+
+    @property
+    def gives(self) -> str:
+        return "code"
+
+    @property
+    def has_values(self) -> bool:
+        return self.gives in ("number", "bag")
+
+    def problem(self) -> str | None:
+        """What is wrong with the settings taken together, starting with the key to change."""
+        return None
+
+    def fit(self, site: Site) -> Fit:
+        raise NotImplementedError
+
+
+class CountValues(NamedTuple):
+    """Count an input's values, and give codes to those kept, as `Dictionary` lays them out."""
+
+    input: str
+    min_frequency: int
+    floor: int  # values seen this often, but less than `min_frequency`, share a code by count
+    limit: int = limits.VOCABULARY + 1
+    reserves_missing: bool = False
+    lists_values: bool = False
+
+
+class Counted(NamedTuple):
+    slot: int
+    kept: int
+    distinct: int
+    total: int
+    rare: int  # rows, as are `total` and `missing`
+    missing: int
+    commonest: list[tuple[str, int]]  # with `lists_values`, all that are kept
+
+
+class FindCommon(NamedTuple):
+    """Answered by the values that fill at least this share of the rows, commonest first."""
+
+    input: str
+    share: float
+
+
+class Summarise(NamedTuple):
+    input: str
+    buckets: int = 0
+
+
+class Summary(NamedTuple):
+    low: float
+    high: float
+    mean: float
+    deviation: float
+    quantiles: list[float]
+
+
+class CountClicks(NamedTuple):
+    input: str
+    min_frequency: int
+
+
+class Clicks(NamedTuple):
+    slot: int
+    prior: float
+    part_priors: list[tuple[int, float]]
+
+
+class Boost(NamedTuple):
+    """Answered by XGBoost's model, parsed from its JSON."""
+
+    inputs: list[str]
+    missing: float | None
+    max_rows: int | None
+    workers: int | None
+    count: int  # type: ignore[assignment]
+    settings: dict[str, Any]

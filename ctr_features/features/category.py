@@ -1,0 +1,31 @@
+"""A dictionary of a column's frequent values."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ctr_features import limits
+from ctr_features.features.base import KEYS, CountValues, Feature, Fit, Made, Site, bounded
+from ctr_features.model.lookups import Dictionary
+
+
+@dataclass(frozen=True, kw_only=True)
+class Category(Feature):
+    min_frequency: int = bounded(1, 1)
+    max_categories: int | None = bounded(None, 1, limits.VOCABULARY)
+    fold_from: int | None = bounded(None, 1)
+    missing: Literal["reserved", "value"] = "reserved"
+    accepts = KEYS
+
+    def problem(self) -> str | None:
+        if self.fold_from and not 0 < self.min_frequency - self.fold_from <= limits.BUCKETS:
+            return f"fold_from must be below min_frequency ({self.min_frequency}), by {limits.BUCKETS:,} at most"
+        return None
+
+    def fit(self, site: Site) -> Fit:
+        floor = self.fold_from or self.min_frequency
+        reserves_missing = self.missing == "reserved"
+        limit = self.max_categories or limits.VOCABULARY + 1
+        [counted] = yield [CountValues(site.input, self.min_frequency, floor, limit, reserves_missing)]
+        folded = list(range(floor, self.min_frequency))
+        code = site.add(Dictionary, site.inputs, counted.slot, reserves_missing, folded, counted.kept)
+        return [Made(code, "code", ("category", site.input))]

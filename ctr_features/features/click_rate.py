@@ -1,0 +1,41 @@
+"""A value's smoothed click rate. A training row's rate comes from other rows only: see `CrossFitting`."""
+
+import math
+from dataclasses import dataclass
+
+from ctr_features.features.base import KEYS, CountClicks, Feature, Fit, Made, Site, bounded
+from ctr_features.model import lookups
+from ctr_features.model.steps import Bins
+
+_WIDEST_LOG_RATIO = 4
+
+
+def log_edges(bin_width: float) -> list[float]:
+    """Edges at equal steps, with 0 in the middle of a bin."""
+    steps = math.ceil(_WIDEST_LOG_RATIO / bin_width)
+    return [round((step + 0.5) * bin_width, 9) for step in range(-steps, steps)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClickRate(Feature):
+    # In clicks, not rows, so that one default suits a click rate of 25% and of 0.1%.
+    smoothing: float = bounded(5.0, 1e-3)
+    min_frequency: int = bounded(2, 1)
+    bin_width: float = bounded(0.2, 0.01, _WIDEST_LOG_RATIO)
+    numeric: bool = False
+    accepts = KEYS
+    takes_column_name = False
+
+    @property
+    def gives(self) -> str:
+        return "number" if self.numeric else "code"
+
+    def fit(self, site: Site) -> Fit:
+        [clicks] = yield [CountClicks(site.input, self.min_frequency)]
+        settings = float(self.smoothing), not self.numeric, clicks.prior, clicks.part_priors
+        rate = site.add(lookups.ClickRate, site.inputs, clicks.slot, *settings)
+        if self.numeric:
+            return [Made(rate, "number", ("number", rate))]
+        # Fixed edges: fitted ones would carry every row's label to every row.
+        edges = [round(math.exp(edge), 9) for edge in log_edges(self.bin_width)]
+        return [Made(site.add(Bins, [rate], edges, False), "code", ("number", rate))]

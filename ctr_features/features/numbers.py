@@ -1,0 +1,74 @@
+"""Numbers as bins, or as normalised values."""
+
+import dataclasses
+import math
+from collections.abc import Generator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Literal
+
+from ctr_features import limits
+from ctr_features.features.base import NUMERIC, Feature, Fit, Made, Site, Summarise, bounded
+from ctr_features.model import steps
+
+
+def log_squared_bins(site: Site, number: str) -> Generator[list[Any], list[Any], str]:
+    """Dense indices end at the greatest bin seen in training, and hashed ones need no end."""
+    top = None
+    if site.is_dense:
+        [summary] = yield [Summarise(number)]
+        top = steps.LogSquared("", [], None).function()(max(summary.high, 3))
+    return site.add(steps.LogSquared, [number], top)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogSquared(Feature):
+    accepts = NUMERIC
+
+    def fit(self, site: Site) -> Fit:
+        code = yield from log_squared_bins(site, site.input)
+        return [Made(code, "code", ("number", site.input))]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Buckets(Feature):
+    quantiles: int | None = bounded(None, 2, limits.BUCKETS)
+    edges: list[float] = dataclasses.field(default_factory=list)
+    accepts = NUMERIC
+
+    def problem(self) -> str | None:
+        if bool(self.quantiles) == bool(self.edges):
+            return "quantiles (how many equal buckets) or edges (a list) must be set, and not both"
+        if len(self.edges) > limits.BUCKETS or any(low >= high for low, high in pairwise(self.edges)):
+            return f"edges must rise, and number {limits.BUCKETS:,} at most"
+        return None
+
+    def fit(self, site: Site) -> Fit:
+        edges = self.edges
+        if self.quantiles:
+            [summary] = yield [Summarise(site.input, self.quantiles)]
+            # An edge at the least value would leave an empty bucket below it, so it moves just above.
+            edges = sorted({max(edge, math.nextafter(summary.low, math.inf)) for edge in summary.quantiles} - {math.inf})
+        code = site.add(steps.Bins, site.inputs, [float(edge) for edge in edges], site.can_be_missing)
+        return [Made(code, "code", ("number", site.input))]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Number(Feature):
+    scale: Literal["standard", "minmax", "log", "none"] = "standard"
+    accepts = NUMERIC
+
+    @property
+    def gives(self) -> str:
+        return "number"
+
+    def fit(self, site: Site) -> Fit:
+        shift, spread = 0.0, 1.0
+        if self.scale in ("standard", "minmax"):
+            [summary] = yield [Summarise(site.input)]
+            shift, spread = summary.low, summary.high - summary.low
+            if self.scale == "standard" and spread:
+                shift, spread = summary.mean, summary.deviation
+        factor = 1 / spread if spread > 1e-300 else 0.0
+        value = site.add(steps.Scale, site.inputs, self.scale == "log", shift if factor else 0.0, factor)
+        return [Made(value, "number", ("number", site.input))]

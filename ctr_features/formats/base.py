@@ -1,0 +1,171 @@
+"""What a format is, and the pieces that formats share. Each piece stands in Python and in SQL, side by side."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+from ctr_features import sql
+from ctr_features.model.fields import ONE, Field, Pair
+from ctr_features.model.model import Model
+
+
+class Spelling(NamedTuple):
+    """A token is `{prefix}{index + shift}`, then `:{value}` if it has one."""
+
+    prefix: str
+    shift: int
+    has_value: bool = True
+
+    def token(self, index: int, value: int = ONE) -> str:
+        return f"{self.prefix}{index + self.shift}" + (f":{printed(value)}" if self.has_value else "")
+
+    def tokens(self, pairs: Iterable[Pair]) -> str:
+        return "".join([self.token(index, value) for index, value in pairs])
+
+    def token_sql(self, index: str, value: str | None = None) -> str:
+        tail = "''" if not self.has_value else f"':', {printed_sql(value)}" if value else "':1'"
+        return f"concat({sql.literal(self.prefix)}, CAST({index} + {self.shift} AS STRING), {tail})"
+
+    def tokens_sql(self, pairs: str) -> str:
+        return f"array_join(transform({pairs}, p -> {self.token_sql('p.i', 'p.v')}), '')"
+
+
+class RowSql(Protocol):
+    """A row's fields, as SQL."""
+
+    def let(self, expression: str, kind: str) -> str:
+        """A name for an expression, so that it is evaluated once."""
+
+    def index(self, field: Field) -> str:
+        """The index of a field that is not a bag."""
+
+    def value(self, field: Field) -> str:
+        """Its value, in millionths."""
+
+    def pairs(self, field: Field) -> str:
+        """Any field's (i, v) structs."""
+
+    def tokens(self, field: Field, spelling: Spelling) -> str:
+        """Any field's text."""
+
+
+class Outline(Protocol):
+    """What is known of a field before the fit."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def group(self) -> str: ...
+    @property
+    def has_values(self) -> bool: ...
+
+
+class OutputColumn(NamedTuple):
+    name: str
+    sql: str
+    is_vector: bool = False  # then `sql` gives the vector's JSON
+
+
+@dataclass(frozen=True)
+class Format:
+    model: Model
+    extension: ClassVar[str]
+
+    @staticmethod
+    def check(fields: Sequence[Outline], ids: Sequence[str]) -> None:
+        """Refuse fields that the format cannot hold."""
+
+    def columns(self, row: RowSql, label: str) -> list[OutputColumn]:
+        raise NotImplementedError
+
+    def side_files(self) -> dict[str, str]:
+        return {}
+
+    def group(self, name: str) -> list[Field]:
+        return [field for field in self.model.fields if field.group == name]
+
+
+class TextFormat(Format):
+    def columns(self, row: RowSql, label: str) -> list[OutputColumn]:
+        return [OutputColumn("line", self.line_sql(row, label))]
+
+    def line_sql(self, row: RowSql, label: str) -> str:
+        raise NotImplementedError
+
+    def piece(self, position: int, pairs: Sequence[Pair]) -> Any:
+        """What `line` needs of one field. Serving keeps the pieces of common values."""
+        return pairs
+
+    def line(self, pieces: Sequence[Any], label: int | None) -> str:
+        raise NotImplementedError
+
+    def group_pairs(self, pieces: Sequence[Sequence[Pair]], name: str) -> list[Pair]:
+        fields = self.model.fields
+        return [pair for field, pairs in zip(fields, pieces, strict=True) if field.group == name for pair in pairs]
+
+    def read_line(self, line: str) -> list[tuple[str, str, int, int | None]]:
+        """Each token with its group, its index in the group, and its field's position if the line says it."""
+        raise NotImplementedError
+
+    def locate(self, index: int) -> tuple[str, int]:
+        """An index into the whole row, as a group and an index in it."""
+        starts = self.model.group_starts
+        group = max((name for name in starts if starts[name] <= max(index, 0)), key=starts.__getitem__)
+        return group, index - starts[group]
+
+
+def printed(value: int) -> str:
+    whole, part = divmod(abs(value), ONE)
+    return f"{'-' if value < 0 else ''}{whole}.{part:06d}" if part else str(value // ONE)
+
+
+def printed_sql(value: str) -> str:
+    decimals = f"lpad(CAST(abs({value}) % {ONE} AS STRING), 6, '0')"
+    fraction = f"concat(IF({value} < 0, '-', ''), CAST(abs({value}) DIV {ONE} AS STRING), '.', {decimals})"
+    return f"IF({value} % {ONE} = 0, CAST({value} DIV {ONE} AS STRING), {fraction})"
+
+
+def label_sql(label: str) -> str:
+    return f"IF({label} = 1, '1', '0')"
+
+
+class VectorSql(NamedTuple):
+    """A group's vector. While `is_plain` holds, every value is 1, and `plain_indices` is much the faster."""
+
+    is_plain: str
+    plain_indices: str
+    pairs: str
+
+
+def vector_sql(row: RowSql, fields: list[Field]) -> VectorSql:
+    """As `model.fields.vector`."""
+    is_dense = fields[0].indexing == "dense"  # then the ranges are in order, and do not overlap
+    if any(field.has_values for field in fields):
+        pairs = sql.call("concat", map(row.pairs, fields))
+        if is_dense:
+            return VectorSql("false", "array(0)", pairs)
+        pairs = row.let(f"sort_array({pairs})", "pairs")
+        return VectorSql("false", "array(0)", _summed(pairs, f"transform({pairs}, p -> p.i)"))
+    indices = sql.call("array", map(row.index, fields))
+    if is_dense:
+        return VectorSql("true", indices, f"array(named_struct('i', 0, 'v', {ONE}L))")
+    indices = row.let(f"sort_array({indices})", "array<int>")
+    pairs = f"transform({indices}, i -> named_struct('i', i, 'v', {ONE}L))"
+    return VectorSql(f"size(array_distinct({indices})) = {len(fields)}", indices, _summed(pairs, indices))
+
+
+def _summed(pairs: str, indices: str) -> str:
+    total = f"aggregate(filter({pairs}, q -> q.i = k), 0L, (total, q) -> total + q.v)"
+    summed = f"transform(array_distinct({indices}), k -> named_struct('i', k, 'v', {total}))"
+    return f"IF(size(array_distinct({indices})) = size({indices}), {pairs}, {summed})"
+
+
+def vector_text_sql(row: RowSql, fields: list[Field], shift: int) -> list[str]:
+    """The pieces of a group's ` index:value` tokens."""
+    spelling = Spelling(" ", shift)
+    if fields[0].indexing == "dense":
+        return [row.tokens(field, spelling) for field in fields]
+    is_plain, indices, pairs = vector_sql(row, fields)
+    shifted = f"transform({indices}, i -> i + {shift})" if shift else indices
+    plain = f"concat(' ', array_join(CAST({shifted} AS ARRAY<STRING>), ':1 '), ':1')"
+    return [f"IF({is_plain}, {plain}, {spelling.tokens_sql(pairs)})"]

@@ -1,0 +1,13 @@
+"""Sizes past which the tool refuses to work, all set above real use."""
+
+LINE_BYTES = 1_000_000
+COLUMNS = 2_000
+FIELDS = 5_000
+TREES = 1_000
+TREE_DEPTH = 12
+TREE_LEAVES = 200_000
+BUCKETS = 1_000
+VOCABULARY = 50_000_000  # the tables are broadcast, and Spark caps a broadcast at 8 GB
+BAG_VOCABULARY = 100_000  # a bag's vocabulary is a literal in the query plan
+PERIODS = 10_000
+WIDTH = 2**31 - 2  # libffm and SparseVector hold indices in 32 bits

@@ -1,0 +1,82 @@
+"""Fields turn values into (index, value) pairs. `spark/fields.py` states the same in SQL.
+
+Values are whole millionths, so that Java and Python print them alike.
+"""
+
+import hashlib
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from ctr_features.model.steps import as_text, joined
+
+ONE = 1_000_000
+LARGEST_VALUE = 1e9
+Pair = tuple[int, int]
+Indexing = Literal["dense", "hashed", "md5"]
+
+
+@dataclass(frozen=True)
+class Field:
+    """With dense indexing a field owns `size` indices from `offset`. Otherwise it shares its group's."""
+
+    name: str
+    group: str
+    inputs: list[str]
+    form: Literal["code", "key", "number"]
+    is_bag: bool
+    indexing: Indexing
+    size: int
+    offset: int
+    hashed_codes: list[int]  # the index of each of the first codes, so that rows need no hashing
+
+    @property
+    def has_values(self) -> bool:
+        return self.is_bag or self.form == "number"
+
+    def code_index(self, code: int) -> int:
+        """The index of a code that is known ahead of the rows."""
+        return self.offset + code if self.indexing == "dense" else self.hashed_codes[code]
+
+    def key_index(self, *values: str | int | None) -> int:
+        if self.indexing == "dense":
+            return self.offset + xxh64(map(as_text, values)) % self.size
+        text = as_text(values[0]) if len(values) == 1 else joined(values)
+        return hash_key(f"{self.name}-{text}", self.indexing, self.size)
+
+
+def hash_key(key: str, indexing: Indexing, size: int) -> int:
+    if indexing == "md5":
+        return int.from_bytes(hashlib.md5(key.encode(), usedforsecurity=False).digest()) % (size - 1) + 1
+    return xxh64([key]) % size
+
+
+def xxh64(texts: Iterable[str]) -> int:
+    """Spark's `xxhash64`."""
+    import xxhash  # native code, which encoding with a saved model on a cluster must do without
+
+    digest = 42
+    for text in texts:
+        digest = xxhash.xxh64_intdigest(text.encode(), digest)
+    return digest - 2**64 if digest >= 2**63 else digest
+
+
+def millionths(number: float | None) -> int:
+    return 0 if number is None else math.floor(max(-LARGEST_VALUE, min(number, LARGEST_VALUE)) * ONE + 0.5)
+
+
+def bag(indices: Iterable[int]) -> tuple[Pair, ...]:
+    """Each index with how often it occurs, scaled to an L2 norm of 1."""
+    counts = Counter(indices)
+    norm = math.sqrt(sum(count * count for count in counts.values()))
+    return tuple((index, millionths(count / norm)) for index, count in sorted(counts.items()))
+
+
+def vector(pairs: Iterable[Pair]) -> list[Pair]:
+    """Sorted by index, with repeats summed."""
+    sums: dict[int, int] = {}
+    for index, value in pairs:
+        sums[index] = sums.get(index, 0) + value
+    return sorted(sums.items())

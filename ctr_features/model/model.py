@@ -1,0 +1,128 @@
+"""A fitted model and its JSON form."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+from ctr_features.errors import FeatureError
+from ctr_features.model.fields import Field
+from ctr_features.model.forest import Forest, Leaf, Score, Tree
+from ctr_features.model.lookups import ClickRate, Count, Dictionary
+from ctr_features.model.schema import Column, CrossFitting, Input, Split
+from ctr_features.model.steps import Bins, Cross, Fallback, Flag, LogSquared, Modulo, Scale, Step, Tags, TimePart
+
+FORMAT_VERSION = 1
+MODEL_FILE = "model.json"
+_STEPS = [TimePart, Cross, Fallback, Flag, Scale, Bins, Modulo, LogSquared, Tags]
+_STEP_KINDS = {kind.__name__: kind for kind in [*_STEPS, Dictionary, Count, ClickRate, Forest, Leaf, Score]}
+
+
+@dataclass(frozen=True)
+class Model:
+    input: Input
+    columns: list[Column]
+    steps: list[Step]
+    fields: list[Field]
+    seed: int
+    split: Split
+    cross_fitting: CrossFitting
+    output: dict[str, Any]  # the recipe's format and compression
+    recipe: dict[str, Any]  # for the record: encoding never reads it
+    training: dict[str, Any]  # figures from the fit, for the manifest and the report
+    files: dict[str, int] = field(default_factory=dict)  # each table file, with its size
+
+    @cached_property
+    def step_named(self) -> dict[str, Step]:
+        return {step.name: step for step in self.steps}
+
+    @cached_property
+    def widths(self) -> dict[str, int]:
+        """The length of each group's vector."""
+        return {each.group: each.offset + each.size for each in self.fields}
+
+    @cached_property
+    def group_starts(self) -> dict[str, int]:
+        """Where each group begins in formats that have one range of indices for the whole row."""
+        widths = list(self.widths.values())
+        return {group: sum(widths[:position]) for position, group in enumerate(self.widths)}
+
+    @property
+    def forest(self) -> Forest | None:
+        return next((step for step in self.steps if isinstance(step, Forest)), None)
+
+    @property
+    def has_click_rates(self) -> bool:
+        return any(isinstance(step, ClickRate) for step in self.steps)
+
+    def columns_behind(self, names: Iterable[str]) -> list[Column]:
+        needed = ancestors(self.steps, names)
+        return [column for column in self.columns if column.name in needed]
+
+    @property
+    def feature_columns(self) -> list[Column]:
+        return self.columns_behind(name for each in self.fields for name in each.inputs)
+
+    def to_json(self) -> str:
+        body = asdict(self)
+        for step, entry in zip(self.steps, body["steps"], strict=True):
+            entry["kind"] = type(step).__name__
+        return json.dumps({"format_version": FORMAT_VERSION, "sha256": _digest(body), **body}, allow_nan=False)
+
+    @classmethod
+    def from_json(cls, text: bytes, folder: str) -> "Model":
+        try:
+            body = json.loads(text)
+            version = int(body.pop("format_version"))
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise damaged(folder, f"{MODEL_FILE} cannot be read") from None
+        if version > FORMAT_VERSION:
+            raise FeatureError(
+                f"The model in {folder} has format version {version}, newer than this release reads "
+                f"({FORMAT_VERSION}). Upgrade ctr-features."
+            )
+        if body.pop("sha256", None) != _digest(body):
+            raise damaged(folder, f"{MODEL_FILE} has changed since it was saved")
+        parts = {
+            "input": Input(**body["input"]),
+            "columns": [Column(**entry) for entry in body["columns"]],
+            "steps": [_step(**entry) for entry in body["steps"]],
+            "fields": [Field(**entry) for entry in body["fields"]],
+            "split": Split(**body["split"]),
+            "cross_fitting": CrossFitting(**body["cross_fitting"]),
+        }
+        return cls(**body | parts)
+
+    def check_files(self, sizes: Mapping[str, int | None], folder: str) -> None:
+        for name, size in self.files.items():
+            if sizes.get(name) != size:
+                raise damaged(folder, f"{name} is missing or has changed size")
+
+
+def ancestors(steps: list[Step], names: Iterable[str]) -> set[str]:
+    """The given names, and those of every step and column that they depend on."""
+    needed = set(names)
+    for step in reversed(steps):
+        if step.name in needed:
+            needed.update(step.inputs)
+    return needed
+
+
+def damaged(folder: str, cause: str) -> FeatureError:
+    return FeatureError(f"The model in {folder} is damaged: {cause}. Copy the whole folder again, or fit anew.")
+
+
+def no_model(folder: str) -> FeatureError:
+    return FeatureError(f"{folder} holds no {MODEL_FILE}. Give the `model` folder of an earlier run's output.")
+
+
+def _digest(body: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
+
+
+def _step(kind: str, **settings: Any) -> Step:
+    if kind == "Forest":
+        settings["trees"] = [Tree(**tree) for tree in settings["trees"]]
+    return _STEP_KINDS[kind](**settings)

@@ -1,0 +1,59 @@
+"""The columns of a log, and how its files are laid out."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+ColumnType = Literal["text", "integer", "big_integer", "number", "time", "list"]
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: ColumnType = "text"
+    required: bool = False
+    format: str = "iso"  # of a time
+    separator: str = "|"  # of a list
+
+
+@dataclass(frozen=True)
+class Input:
+    """The `[input]` table of a recipe."""
+
+    label: str = "label"
+    ids: list[str] = field(default_factory=list)
+    time: str | None = None
+    null_values: list[str] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)  # the cells of a file with no header, in order
+    header: Literal["auto", "none", "ignore"] = "auto"
+    separator: str | None = None
+    max_bad_share: float = field(default=0.01, metadata={"range": (0, 1)})
+
+
+@dataclass(frozen=True)
+class Split:
+    """Which rows of the training log are held out for validation, and which are dropped from the output."""
+
+    valid_fraction: float | None = field(default=None, metadata={"range": (1e-6, 0.99)})
+    valid_from: str | None = None
+    negative_rate: float = field(default=1.0, metadata={"range": (1e-6, 1)})
+
+    @property
+    def holds_out(self) -> bool:
+        return self.valid_fraction is not None or self.valid_from is not None
+
+
+@dataclass(frozen=True)
+class CrossFitting:
+    """How training rows are divided into parts, so that a row's click rates come from other parts."""
+
+    folds: int = field(default=5, metadata={"range": (2, 50)})
+    period: Literal["hour", "day", "week"] | None = None
+
+    @property
+    def period_seconds(self) -> int | None:
+        return self.period and {"hour": 3600, "day": 86400, "week": 604800}[self.period]
+
+
+def fold_name(name: str) -> str:
+    """The spelling under which two column names count as the same."""
+    return name.strip().casefold()

@@ -1,0 +1,106 @@
+"""Runs a recipe's features to a model, asking an engine for the figures that they need."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from ctr_features import limits
+from ctr_features.errors import FeatureError
+from ctr_features.features.base import NUMERIC, Fit, Made, Site
+from ctr_features.model.fields import Field, hash_key
+from ctr_features.model.lookups import Dictionary
+from ctr_features.model.model import Model, ancestors
+from ctr_features.model.steps import Coded, LogSquared, Modulo, Step
+from ctr_features.recipe.recipe import Recipe, Use
+
+# Codes past these are rare or endless, and are hashed row by row.
+_HASHED_AHEAD = {LogSquared: 320, Modulo: 2048}
+
+
+class Engine(Protocol):
+    def answer(self, steps: list[Step], requests: Sequence[Any]) -> list[Any]:
+        """The answers to requests of one type, in one pass over the training rows."""
+
+    def figures(self) -> dict[str, Any]: ...
+
+
+def fit_recipe(recipe: Recipe, engine: Engine) -> Model:
+    steps: list[Step] = []
+    made = {c.name: Made(c.name, "key", ("number" if c.type in NUMERIC else "category", c.name)) for c in recipe.columns}
+    required = {column.name for column in recipe.columns if column.required}
+    results: dict[str, list[Made]] = {}
+    waiting = list(recipe.uses)
+    asking: list[tuple[Use, Fit, list[Any]]] = []
+
+    def advance(use: Use, fit: Fit, answers: Any) -> None:
+        try:
+            while not (requests := fit.send(answers)):
+                answers = []
+            asking.append((use, fit, requests))
+        except StopIteration as finished:
+            results[use.reference] = finished.value
+            made.update({use.reference: first for first in finished.value[:1]})
+
+    while waiting or asking:
+        for use in list(waiting):
+            if all(name in made for name in use.inputs):
+                waiting.remove(use)
+                inputs = [made[name].value for name in use.inputs]
+                is_dense = recipe.output.indexing == "dense"
+                site = Site(use.reference, inputs, not required.issuperset(inputs), is_dense, steps, made)
+                advance(use, use.feature.fit(site), None)
+        level, asking = asking, []
+        by_type: dict[type, list[Any]] = defaultdict(list)
+        for *_, requests in level:
+            for request in requests:
+                by_type[type(request)].append(request)
+        answered = {kind: iter(engine.answer(steps, requests)) for kind, requests in by_type.items()}
+        for use, fit, requests in level:
+            advance(use, fit, [next(answered[type(request)]) for request in requests])
+
+    fields = _lay_out(recipe, results, {step.name: step for step in steps})
+    needed = ancestors(steps, (name for field in fields for name in field.inputs))
+    return Model(
+        input=recipe.input,
+        columns=recipe.columns,
+        steps=[step for step in steps if step.name in needed],
+        fields=fields,
+        seed=recipe.seed,
+        split=recipe.split,
+        cross_fitting=recipe.cross_fitting,
+        output=dataclasses.asdict(recipe.output),
+        recipe=recipe.document,
+        training=engine.figures(),
+    )
+
+
+def _lay_out(recipe: Recipe, results: dict[str, list[Made]], steps: dict[str, Step]) -> list[Field]:
+    indexing, bins = recipe.output.indexing, recipe.output.bins
+    fields = []
+    widths: dict[str, int] = defaultdict(int)
+    for use in recipe.uses:
+        for made in results[use.reference] if use.feature.field else ():
+            name, step = made.field_name or use.name, steps.get(made.value)
+            coded = step if made.form == "code" and isinstance(step, Coded) else None
+            shape = made.form, use.feature.gives == "bag", indexing
+            if indexing == "dense":
+                size = coded.size if coded else made.size
+                fields.append(Field(name, use.group, made.parts or [made.value], *shape, size, widths[use.group], []))
+                widths[use.group] += size
+            else:
+                keys = _keys_ahead(name, coded) if coded else [name] * (made.form == "number")
+                hashed = [hash_key(key, indexing, bins) for key in keys]
+                fields.append(Field(name, use.group, [made.value], *shape, bins, 0, hashed))
+                widths[use.group] = bins
+    if not 0 < sum(widths.values()) <= limits.WIDTH:
+        raise FeatureError(
+            f"The fields need {sum(widths.values()):,} indices, but a row holds from 1 to {limits.WIDTH:,}. "
+            "Change a feature's `size`, or output.bins."
+        )
+    return fields
+
+
+def _keys_ahead(field: str, step: Coded) -> list[str]:
+    count = step.first_value if isinstance(step, Dictionary) else _HASHED_AHEAD.get(type(step), step.size)
+    return [step.key(field, code) for code in range(min(count, step.size))]
