@@ -8,6 +8,8 @@ from ctr_features import sql
 from ctr_features.model.fields import ONE, Field, Pair
 from ctr_features.model.model import Model
 
+PAIRS = "array<struct<i: int, v: bigint>>"
+
 
 class Spelling(NamedTuple):
     """A token is `{prefix}{index + shift}`, then `:{value}` if it has one."""
@@ -60,6 +62,13 @@ class Outline(Protocol):
     def has_values(self) -> bool: ...
 
 
+class Token(NamedTuple):
+    text: str
+    group: str
+    index: int  # type: ignore[assignment]  # in the group
+    position: int | None = None  # of its field, if the format says
+
+
 class OutputColumn(NamedTuple):
     name: str
     sql: str
@@ -103,9 +112,12 @@ class TextFormat(Format):
         fields = self.model.fields
         return [pair for field, pairs in zip(fields, pieces, strict=True) if field.group == name for pair in pairs]
 
-    def read_line(self, line: str) -> list[tuple[str, str, int, int | None]]:
-        """Each token with its group, its index in the group, and its field's position if the line says it."""
+    def read_line(self, line: str) -> list[Token]:
         raise NotImplementedError
+
+    def read_index(self, index: int) -> list[Token]:
+        """What one index, as the format writes it, can be."""
+        return self.read_line(f"{index}:1")
 
     def locate(self, index: int) -> tuple[str, int]:
         """An index into the whole row, as a group and an index in it."""
@@ -130,11 +142,10 @@ def label_sql(label: str) -> str:
 
 
 class VectorSql(NamedTuple):
-    """A group's vector. While `is_plain` holds, every value is 1, and `plain_indices` is much the faster."""
+    """A group's vector as `pairs` or, where those are null, as `indices` whose values are all 1. That is much faster."""
 
-    is_plain: str
-    plain_indices: str
     pairs: str
+    indices: str
 
 
 def vector_sql(row: RowSql, fields: list[Field]) -> VectorSql:
@@ -142,22 +153,23 @@ def vector_sql(row: RowSql, fields: list[Field]) -> VectorSql:
     is_dense = fields[0].indexing == "dense"  # then the ranges are in order, and do not overlap
     if any(field.has_values for field in fields):
         pairs = sql.call("concat", map(row.pairs, fields))
-        if is_dense:
-            return VectorSql("false", "array(0)", pairs)
-        pairs = row.let(f"sort_array({pairs})", "pairs")
-        return VectorSql("false", "array(0)", _summed(pairs, f"transform({pairs}, p -> p.i)"))
+        return VectorSql(row.let(pairs, PAIRS) if is_dense else summed_sql(row, pairs), "array(0)")
     indices = sql.call("array", map(row.index, fields))
     if is_dense:
-        return VectorSql("true", indices, f"array(named_struct('i', 0, 'v', {ONE}L))")
+        return VectorSql(f"CAST(NULL AS {PAIRS})", indices)
     indices = row.let(f"sort_array({indices})", "array<int>")
     pairs = f"transform({indices}, i -> named_struct('i', i, 'v', {ONE}L))"
-    return VectorSql(f"size(array_distinct({indices})) = {len(fields)}", indices, _summed(pairs, indices))
+    return VectorSql(summed_sql(row, f"IF(size(array_distinct({indices})) = {len(fields)}, NULL, {pairs})"), indices)
 
 
-def _summed(pairs: str, indices: str) -> str:
-    total = f"aggregate(filter({pairs}, q -> q.i = k), 0L, (total, q) -> total + q.v)"
-    summed = f"transform(array_distinct({indices}), k -> named_struct('i', k, 'v', {total}))"
-    return f"IF(size(array_distinct({indices})) = size({indices}), {pairs}, {summed})"
+def summed_sql(row: RowSql, pairs: str) -> str:
+    """Pairs sorted by index, with each run of one index summed."""
+    pairs = row.let(f"sort_array({pairs})", PAIRS)
+    starts = f"filter(transform({pairs}, (p, j) -> IF(p.i <=> get({pairs}, j - 1).i, -1, j)), j -> j >= 0)"
+    starts = row.let(starts, "array<int>")
+    run = f"slice({pairs}, j + 1, coalesce(get({starts}, k + 1), size({pairs})) - j)"
+    total = f"aggregate({run}, 0L, (total, p) -> total + p.v)"
+    return row.let(f"transform({starts}, (j, k) -> named_struct('i', {pairs}[j].i, 'v', {total}))", PAIRS)
 
 
 def vector_text_sql(row: RowSql, fields: list[Field], shift: int) -> list[str]:
@@ -165,7 +177,7 @@ def vector_text_sql(row: RowSql, fields: list[Field], shift: int) -> list[str]:
     spelling = Spelling(" ", shift)
     if fields[0].indexing == "dense":
         return [row.tokens(field, spelling) for field in fields]
-    is_plain, indices, pairs = vector_sql(row, fields)
+    pairs, indices = vector_sql(row, fields)
     shifted = f"transform({indices}, i -> i + {shift})" if shift else indices
     plain = f"concat(' ', array_join(CAST({shifted} AS ARRAY<STRING>), ':1 '), ':1')"
-    return [f"IF({is_plain}, {plain}, {spelling.tokens_sql(pairs)})"]
+    return [f"IF({pairs} IS NULL, {plain}, {spelling.tokens_sql(pairs)})"]

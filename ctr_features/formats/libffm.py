@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from ctr_features import sql
-from ctr_features.formats.base import RowSql, Spelling, TextFormat, label_sql
+from ctr_features.formats.base import RowSql, Spelling, TextFormat, Token, label_sql
 from ctr_features.model.fields import Pair
 
 
@@ -25,9 +25,12 @@ class Libffm(TextFormat):
     def line(self, pieces: Sequence[str], label: int | None) -> str:
         return ("1" if label else "0") + "".join(pieces)
 
-    def read_line(self, line: str) -> list[tuple[str, str, int, int | None]]:
+    def read_line(self, line: str) -> list[Token]:
         tokens = [(token, token.split(":")) for token in line.split() if ":" in token]
-        return [(token, *self.locate(int(index)), int(position)) for token, (position, index, _) in tokens]
+        return [Token(token, *self.locate(int(index)), int(position)) for token, (position, index, _) in tokens]
+
+    def read_index(self, index: int) -> list[Token]:
+        return [Token(str(index), *self.locate(index))]
 
     def trained_bytes(self, k: int = 4) -> int:
         """The size of libffm's model: a weight and its gradient sum, for each index, field and factor."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ctr_features import sql
-from ctr_features.formats.base import RowSql, Spelling, TextFormat, label_sql, vector_text_sql
+from ctr_features.formats.base import RowSql, Spelling, TextFormat, Token, label_sql, vector_text_sql
 from ctr_features.model.fields import Pair, vector
 
 
@@ -20,6 +20,6 @@ class Libsvm(TextFormat):
         groups = [Spelling(" ", start + 1).tokens(vector(self.group_pairs(pieces, name))) for name, start in starts]
         return ("1" if label else "0") + "".join(groups)
 
-    def read_line(self, line: str) -> list[tuple[str, str, int, int | None]]:
+    def read_line(self, line: str) -> list[Token]:
         tokens = [(token, token.split(":")) for token in line.split() if ":" in token]
-        return [(token, *self.locate(int(index) - 1), None) for token, (index, _) in tokens]
+        return [Token(token, *self.locate(int(index) - 1)) for token, (index, _) in tokens]

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from ctr_features import sql
 from ctr_features.errors import FeatureError
-from ctr_features.formats.base import Outline, RowSql, Spelling, TextFormat, label_sql, vector_text_sql
+from ctr_features.formats.base import Outline, RowSql, Spelling, TextFormat, Token, label_sql, vector_text_sql
 from ctr_features.model.fields import Pair, vector
 
 _BARE = Spelling(" ", 0, has_value=False)
@@ -51,12 +51,15 @@ class Paddle(TextFormat):
         parts = _BARE.tokens(sorted(deep))[1:], Spelling(" ", 0).tokens(vector(wide))[1:]
         return "\t".join(parts if label is None else (*parts, str(label)))
 
-    def read_line(self, line: str) -> list[tuple[str, str, int, int | None]]:
+    def read_line(self, line: str) -> list[Token]:
         deep, wide = _deep_and_wide(self.model.widths)
         tokens = line.split()
         if len(tokens) > 1 and ":" not in tokens[-1] and ":" in line:
             tokens.pop()  # the label
-        return [(token, wide if ":" in token else deep, int(token.split(":")[0]), None) for token in tokens]
+        return [Token(token, wide if ":" in token else deep, int(token.split(":")[0])) for token in tokens]
+
+    def read_index(self, index: int) -> list[Token]:
+        return [Token(f"{index} ({name})", name, index) for name, width in self.model.widths.items() if index < width]
 
     def side_files(self) -> dict[str, str]:
         deep, wide = (self.model.widths[name] for name in _deep_and_wide(self.model.widths))

@@ -22,8 +22,7 @@ class Vectors(Format):
 
     def _json(self, row: RowSql, name: str) -> str:
         fields = self.group(name)
-        is_plain, indices, pairs = vector_sql(row, fields)
-        pairs = row.let(f"IF({is_plain}, NULL, {pairs})", "pairs")
+        pairs, indices = vector_sql(row, fields)
         indices = f"CAST(IF({pairs} IS NULL, {indices}, {pairs}.i) AS STRING)"
         ones = f"'[{','.join('1' * len(fields))}]'"
         values = f"IF({pairs} IS NULL, {ones}, CAST(transform({pairs}, p -> p.v / {ONE}D) AS STRING))"

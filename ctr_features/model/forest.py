@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
+from typing import NamedTuple
 
 from ctr_features.model.steps import Coded, Function, Step
 
@@ -44,6 +45,16 @@ class Tree:
         return self.input[node], self.threshold[node], left, right, left if self.missing_left[node] else right
 
 
+class FlatForest(NamedTuple):
+    """The nodes of all trees, for walking many rows at once. A leaf leads to itself."""
+
+    columns: list[int]  # the input, counted on past the last input where a missing value goes right
+    thresholds: list[float]
+    children: list[int]  # right, then left
+    codes: list[int]
+    roots: list[int]
+
+
 @dataclass(frozen=True)
 class Forest(Step):
     """Gives each tree's leaf code."""
@@ -68,6 +79,24 @@ class Forest(Step):
             return codes
 
         return leaves
+
+    @cached_property
+    def flat(self) -> "FlatForest":
+        flat = FlatForest([], [], [], [], [])
+        for tree in self.trees:
+            flat.roots.append(root := len(flat.codes))
+            codes = {leaf: code for code, leaf in enumerate(tree.leaves)}
+            for node, left in enumerate(tree.left):
+                is_split = left >= 0
+                flat.columns.append(is_split * (tree.input[node] + len(self.inputs) * (not tree.missing_left[node])))
+                flat.thresholds.append(tree.threshold[node])
+                flat.children.extend([root + tree.right[node], root + left] if is_split else [root + node] * 2)
+                flat.codes.append(codes.get(node, 0))
+        return flat
+
+    @cached_property
+    def depth(self) -> int:
+        return max(len(path) for tree in self.trees for path in tree.paths.values())
 
     @property
     def leaf_weights(self) -> list[list[float]]:

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from ctr_features import limits
 from ctr_features.errors import FeatureError
-from ctr_features.features.base import NUMERIC, Fit, Made, Site
+from ctr_features.features.base import NUMERIC, CountValues, Fit, Made, Site
 from ctr_features.model.fields import Field, hash_key
 from ctr_features.model.lookups import Dictionary
 from ctr_features.model.model import Model, ancestors
@@ -51,11 +51,11 @@ def fit_recipe(recipe: Recipe, engine: Engine) -> Model:
                 site = Site(use.reference, inputs, not required.issuperset(inputs), is_dense, steps, made)
                 advance(use, use.feature.fit(site), None)
         level, asking = asking, []
-        by_type: dict[type, list[Any]] = defaultdict(list)
+        by_type: dict[type, list[Any]] = defaultdict(list, {CountValues: []})  # first: its pass also checks the log
         for *_, requests in level:
             for request in requests:
                 by_type[type(request)].append(request)
-        answered = {kind: iter(engine.answer(steps, requests)) for kind, requests in by_type.items()}
+        answered = {kind: iter(engine.answer(steps, requests)) for kind, requests in by_type.items() if requests}
         for use, fit, requests in level:
             advance(use, fit, [next(answered[type(request)]) for request in requests])
 

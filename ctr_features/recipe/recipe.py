@@ -73,6 +73,8 @@ class Recipe:
             if value and not settings.time:
                 raise FeatureError(f"{key} needs the rows' times. Name their column in input.time.")
         uses = _Uses(columns, settings.label).read(document)
+        used = {settings.time, *settings.ids, *(name for use in uses for name in use.inputs)}
+        columns = [column for column in columns if column.name in used]
         output = read_table(Output, document.get("output", {}), "output")
         FORMATS[output.format].check([use for use in uses if use.feature.field], settings.ids)
         document = document | {"split": {k: v for k, v in dataclasses.asdict(split).items() if v is not None}}

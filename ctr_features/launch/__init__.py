@@ -1,0 +1,1 @@
+"""Starting Spark: finding Java, and submitting to a laptop or a cluster."""

@@ -1,0 +1,51 @@
+"""Steps in words."""
+
+from ctr_features.model.forest import Forest, Leaf, Score
+from ctr_features.model.lookups import ClickRate, Count
+from ctr_features.model.model import Model
+from ctr_features.model.steps import Cross, Fallback, Flag, Scale, TimePart
+
+
+def describe(model: Model, name: str) -> str:
+    """What a column or a step holds. Binning and indexing keep their input's description."""
+    if not (step := model.step_named.get(name)):
+        return name
+    if isinstance(step, Leaf | Score):
+        return f"tree {step.tree + 1}" if isinstance(step, Leaf) else "the trees' score"
+    first, *others = (describe(model, each) for each in step.inputs)
+    match step:
+        case TimePart():
+            return f"{step.part} of {first}"
+        case Cross():
+            return " x ".join([first, *others])
+        case Fallback():
+            return f"{first} or else {' x '.join(others)}"
+        case Flag():
+            return f"{first} = {step.value!r}"
+        case Count():
+            return f"count of {first}"
+        case ClickRate():
+            return f"{'relative ' * step.relative}click rate of {first}"
+        case Scale():
+            logged = f"signed log1p of {first}" if step.log else first
+            return logged if (step.shift, step.factor) == (0, 1) else f"({logged} - {step.shift:.6g}) * {step.factor:.6g}"
+    return first
+
+
+def leaf_rule(model: Model, leaf: Leaf, code: int) -> str:
+    forest = model.step_named[leaf.inputs[0]]
+    assert isinstance(forest, Forest)
+    tree, tests = forest.trees[leaf.tree], []
+    for node, goes_left in tree.paths[leaf.nodes[code]]:
+        name = forest.inputs[tree.input[node]]
+        if isinstance(flag := model.step_named.get(name), Flag):
+            tests.append(f"{describe(model, flag.inputs[0])} {'!=' if goes_left else '='} {flag.value!r}")
+        else:
+            test = f"{describe(model, name)} {'<' if goes_left else '>='} {_short(tree.threshold[node])}"
+            tests.append(f"({test} or missing)" if tree.missing_left[node] == goes_left else test)
+    return " and ".join(tests) or "every row"
+
+
+def _short(threshold: float) -> str:
+    """A threshold lies half a 32-bit step under XGBoost's. Below 2^24 that only shows past the sixth digit."""
+    return f"{threshold:.6g}" if abs(threshold) < 1e6 else f"{threshold:.12g}"

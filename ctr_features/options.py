@@ -1,0 +1,19 @@
+"""What a run is asked to do."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Options:
+    output: str
+    recipe: str | None = None
+    model: str | None = None
+    inputs: dict[str, list[str]] = field(default_factory=dict)  # by set: train, valid, test or data
+    overrides: list[str] = field(default_factory=list)
+    demo: bool = False
+    fit_only: bool = False
+    single_file: bool = False
+    overwrite: bool = False
+    skip_bad_rows: bool = False
+    as_new_rows: bool = False
+    verbose: bool = False

@@ -1,0 +1,225 @@
+"""The numbers and warnings in a report."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
+from typing import NamedTuple
+
+from ctr_features.model.describe import describe
+from ctr_features.model.fields import Field
+from ctr_features.model.forest import Leaf, Score, log_loss
+from ctr_features.model.lookups import Dictionary
+from ctr_features.model.model import Model
+from ctr_features.model.steps import Bins, Coded, LogSquared, Tags
+from ctr_features.report.sample import Sample
+
+CURED_SHARE = 0.01
+_FEWEST_ROWS = 200  # to warn of anything
+_FEWEST_IN_BIN = 30
+_LOSS_ROWS = 5_000
+
+
+class FieldFigures(NamedTuple):
+    name: str
+    source: str
+    distinct: int | None
+    is_estimate: bool
+    kept: int | None
+    missing: dict[str, float]  # by set
+    rare: dict[str, float | None]
+
+
+class Collisions(NamedTuple):
+    name: str
+    keys: int
+    size: int
+    is_estimate: bool
+
+    @property
+    def share(self) -> float:
+        """Of keys that share their index with another, as expected of a uniform hash."""
+        return -math.expm1(-max(self.keys - 1, 0) / self.size)
+
+    @property
+    def indices(self) -> int:
+        """That hold more than one key."""
+        load = self.keys / self.size
+        return round(self.size * (-math.expm1(-load) - load * math.exp(-load)))
+
+    @property
+    def cure(self) -> int:
+        return 2 ** math.ceil(math.log2(max(self.keys, 1) / CURED_SHARE))
+
+
+class BinRates(NamedTuple):
+    name: str
+    rates: list[tuple[str, float]]  # by the bin's meaning, in order
+
+
+@dataclass
+class Figures:
+    model: Model
+    samples: dict[str, Sample]
+
+    @property
+    def main(self) -> Sample:
+        return self.samples.get("train") or next(iter(self.samples.values()))
+
+    @cached_property
+    def fields(self) -> list[FieldFigures]:
+        return [self._field(position, field) for position, field in enumerate(self.model.fields) if not self._is_tree(field)]
+
+    @cached_property
+    def collisions(self) -> list[Collisions]:
+        hashed = {f.name: f.distinct or 0 for f in self.fields if f.is_estimate}
+        fields = self.model.fields
+        if fields[0].indexing == "dense":
+            return [Collisions(field.name, hashed[field.name], field.size, True) for field in fields if field.name in hashed]
+        groups = {name: [field for field in fields if field.group == name] for name in self.model.widths}
+        return [
+            Collisions(
+                f"all of {name}",
+                sum(hashed.get(field.name) or self._known_keys(field) for field in members),
+                members[0].size,
+                any(field.name in hashed for field in members),
+            )
+            for name, members in groups.items()
+        ]
+
+    @cached_property
+    def bin_rates(self) -> list[BinRates]:
+        charts = []
+        for field in self.model.fields:
+            if isinstance(step := self._coded(field), Bins | LogSquared):
+                rows, clicks = _tallies(self.main.cells[field.name], self.main.labels)
+                codes = sorted(int(code) for code, count in rows.items() if count >= _FEWEST_IN_BIN)
+                codes.sort(key=lambda code: step.meaning(code) != "missing")
+                if len(codes) > 1:
+                    rates = [(step.meaning(code), clicks[str(code)] / rows[str(code)]) for code in codes]
+                    charts.append(BinRates(describe(self.model, step.name), rates))
+        return charts
+
+    @cached_property
+    def losses(self) -> dict[str, list[float]]:
+        """For each labelled set, the log loss before the first tree and after each."""
+        if not (forest := self.model.forest):
+            return {}
+        curves = {}
+        for name, sample in self.samples.items():
+            stride = max(1, sample.size * len(forest.trees) // (30 * _LOSS_ROWS))
+            rows = [row for row in range(0, sample.size, stride) if sample.labels[row]]
+            labels, log_odds = [int(sample.labels[row]) for row in rows], [forest.bias] * len(rows)
+            kept = self.model.split.negative_rate if name == "train" else 1
+            weights = [1 if label else 1 / kept for label in labels]
+            curve = []
+            for codes, leaf_weights in [(None, []), *zip(sample.leaves, forest.leaf_weights, strict=True)] if rows else []:
+                if codes:
+                    log_odds = [odds + leaf_weights[int(codes[row])] for odds, row in zip(log_odds, rows, strict=True)]
+                curve.append(sum(map(float.__mul__, map(log_loss, log_odds, labels), weights)) / sum(weights))
+            if curve:
+                curves[name] = curve
+        return curves
+
+    @property
+    def tree_inputs(self) -> list[tuple[str, float]]:
+        """The most useful, each with its share of the trees' gain."""
+        if not (forest := self.model.forest) or not sum(forest.gains):
+            return []
+        shares = [(describe(self.model, name), gain / sum(forest.gains)) for name, gain in zip(forest.inputs, forest.gains, strict=True)]
+        return sorted((pair for pair in shares if pair[1]), key=lambda pair: -pair[1])[:12]
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        if self.main.size < _FEWEST_ROWS:
+            return []
+        by_name = {field.name: field for field in self.model.fields}
+        found = [self._warning(figures, by_name[figures.name]) for figures in self.fields]
+        return [f"{figures.name}: {text}" for figures, text in zip(self.fields, found, strict=True) if text]
+
+    def _warning(self, figures: FieldFigures, field: Field) -> str | None:
+        first, *others = sorted(self.samples, key=lambda name: name != "train")
+        if (auc := self._lone_auc(field)) > 0.97:
+            return f"it gives the label away (AUC {auc:.2f} alone). Drop it if it is only known after the click."
+        if (figures.distinct or 0) > 0.95 * self.model.training["rows"] and not field.is_bag:
+            return "nearly every row has its own value, like an id. Nothing can be learnt from it; list it in input.ids."
+        if figures.missing[first] > 0.999:
+            return "it is missing in nearly every row. Check its name and input.null_values."
+        if (rare := figures.rare[first] or 0) > 0.95 * (1 - figures.missing[first]):
+            return f"it is all rare ({rare:.0%} of rows are folded). Lower min_frequency, or drop it."
+        for name in others:
+            for what, shares in ("missing", figures.missing), ("rare or unseen", figures.rare):
+                before, after = shares[first] or 0, shares[name] or 0
+                if self.samples[name].size >= _FEWEST_ROWS and abs(after - before) > 0.25:
+                    return f"it is {what} in {before:.0%} of {first} rows, but in {after:.0%} of {name} rows."
+        return None
+
+    def _lone_auc(self, field: Field) -> float:
+        """How well a field alone ranks half the sample, by click rates taken from the other half."""
+        cells, labels = self.main.cells[field.name], self.main.labels
+        rows, clicks = _tallies(cells[1::2], labels[1::2])
+        if field.form == "number":
+            return abs(_auc((float(cell or 0), count, clicks[cell]) for cell, count in rows.items()) - 0.5) + 0.5
+        seen, seen_clicks = _tallies(cells[::2], labels[::2])
+        prior = seen_clicks.total() / max(1, seen.total())
+        return _auc(((seen_clicks[cell] + prior) / (seen[cell] + 1), count, clicks[cell]) for cell, count in rows.items())
+
+    def _field(self, position: int, field: Field) -> FieldFigures:
+        missing = {name: sample.missing_share(position) for name, sample in self.samples.items()}
+        rare = {name: sample.rare_share(position) for name, sample in self.samples.items()}
+        step, distinct, kept = self._coded(field), None, None
+        if isinstance(step, Dictionary | Tags):
+            counted = self.model.training["slots"][str(step.slot)]
+            distinct, kept = counted["distinct"], counted["kept"]
+            if "train" in self.samples and counted["total"]:
+                rare["train"] = counted["rare"] / counted["total"]
+                missing["train"] = missing["train"] if field.is_bag else counted["missing"] / counted["total"]
+        elif step:
+            kept = self._known_keys(field)
+        elif is_key := field.form == "key" and not field.is_bag:
+            distinct = _estimated_distinct(self.main.cells[field.name], self.model.training["rows"])
+        source = " x ".join(describe(self.model, name) for name in field.inputs)
+        return FieldFigures(field.name, source, distinct, not step and is_key, kept, missing, rare)
+
+    def _known_keys(self, field: Field) -> int:
+        step = self._coded(field)
+        if isinstance(step, LogSquared) and step.top is None:
+            return len(set(self.main.cells[field.name]))
+        return step.size if step else 1
+
+    def _coded(self, field: Field) -> Coded | None:
+        step = self.model.step_named.get(field.inputs[0])
+        return step if field.form == "code" and isinstance(step, Coded) else None
+
+    def _is_tree(self, field: Field) -> bool:
+        step = self._coded(field)
+        return bool(step) and any(isinstance(self.model.step_named.get(name), Leaf | Score) for name in (*field.inputs, *step.inputs))  # type: ignore[union-attr]
+
+
+def _tallies(cells: Sequence[str], labels: Sequence[str]) -> tuple[Counter[str], Counter[str]]:
+    """Labelled rows, and clicks, by cell."""
+    return Counter(compress(cells, labels)), Counter(compress(cells, map("1".__eq__, labels)))
+
+
+def _auc(groups: Iterable[tuple[float, int, int]]) -> float:
+    """From (score, rows, clicks). With too few of either class to tell, it is 0.5."""
+    by_score: dict[float, list[int]] = {}
+    for score, rows, clicks in groups:
+        totals = by_score.setdefault(score, [0, 0])
+        totals[0] += rows - clicks
+        totals[1] += clicks
+    below, area, all_clicks = 0, 0.0, 0
+    for _, (others, clicks) in sorted(by_score.items()):
+        area += clicks * (below + others / 2)
+        below, all_clicks = below + others, all_clicks + clicks
+    return area / (below * all_clicks) if min(below, all_clicks) >= 5 else 0.5
+
+
+def _estimated_distinct(cells: Sequence[str], rows: int) -> int:
+    """By Heaps' law: distinct values grow as a power of the rows, the power being the share of them seen once."""
+    if not (counts := Counter(cells)):
+        return 0
+    seen_once = sum(count == 1 for count in counts.values())
+    return round(len(counts) * max(1, rows / len(cells)) ** (seen_once / len(counts)))

@@ -1,0 +1,79 @@
+"""The report as one HTML page, with its plots inline."""
+
+import re
+from collections.abc import Mapping, Sequence
+from importlib import resources
+from typing import Any
+from xml.etree.ElementTree import Element, tostring
+
+import jinja2
+import leather
+from markupsafe import Markup
+
+from ctr_features.report.figures import CURED_SHARE, BinRates, Figures
+
+_COLOURS = ["#2f6fb0", "#d9772b", "#3a9463", "#8a5cb5"]
+_MOST_BIN_CHARTS = 48
+
+leather.theme.background_color = "#ffffff"
+for _font in "title", "legend", "axis_title", "tick":
+    setattr(leather.theme, f"{_font}_font_family", "system-ui, sans-serif")
+leather.theme.tick_font_size = 11
+leather.theme.tick_font_char_width = 6.5
+leather.theme.label_color = "#555555"
+
+
+def render(figures: Figures, manifest: Mapping[str, Any]) -> str:
+    template = (resources.files(__package__) / "report.html.jinja").read_text("utf-8")
+    seconds = [(f"{name} ({time:.1f} s)", time) for name, time in manifest["seconds"].items()]
+    gains = [(f"{name:.36} ({share:.0%})", share) for name, share in figures.tree_inputs]
+    return jinja2.Environment(autoescape=True, trim_blocks=True).from_string(template).render(
+        figures=figures,
+        manifest=manifest,
+        cured_share=CURED_SHARE,
+        time_plot=_bars(seconds),
+        bin_plots=[(rates.name, _bin_plot(rates)) for rates in figures.bin_rates[:_MOST_BIN_CHARTS]],
+        loss_plot=figures.losses and _loss_plot(figures.losses),
+        gain_plot=gains and _bars(gains),
+    )
+
+
+def _svg(chart: leather.Chart, width: int, height: int) -> Markup:
+    """ElementTree escapes every text in it."""
+    root = Element("svg", width=str(width), height=str(height), role="img")
+    root.append(chart.to_svg_group(width, height))
+    return Markup(tostring(root, encoding="unicode"))
+
+
+def _bars(pairs: Sequence[tuple[str, float]]) -> Markup:
+    chart = leather.Chart()
+    chart.add_bars([(value, name) for name, value in reversed(pairs)], fill_color=_COLOURS[0])
+    chart.add_x_scale(0, max(value for _, value in pairs) or 1)
+    chart.add_x_axis(ticks=[0], tick_formatter=lambda *_: "")
+    return _svg(chart, 500, 50 + 22 * len(pairs))
+
+
+def _bin_plot(bins: BinRates) -> Markup:
+    last = len(bins.rates) - 1
+    points = [(position, rate) for position, (_, rate) in enumerate(bins.rates)]
+    starts = [re.sub(r"^(in \[-inf, )|^in \[|^= |,.*| or more|\)", lambda m: "<" * bool(m[1]), name) for name, _ in bins.rates]
+    chart = leather.Chart()
+    chart.add_dots(points, fill_color=_COLOURS[0])
+    chart.add_x_scale(-0.5, last + 0.5)
+    chart.add_y_scale(0, (top := max(rate for _, rate in points) * 1.1 or 1))
+    ticks = sorted({round(last * share / 4) for share in range(5)})
+    chart.add_x_axis(ticks=ticks, tick_formatter=lambda position, *_: f"{starts[int(position)]:.7}")
+    chart.add_y_axis(ticks=[0, top / 2.2, top / 1.1], tick_formatter=lambda rate, *_: f"{float(rate) * 100:.2g}%" if rate < 0.995 else "100%")
+    return _svg(chart, 255, 150)
+
+
+def _loss_plot(losses: Mapping[str, Sequence[float]]) -> Markup:
+    chart = leather.Chart()
+    for (name, curve), colour in zip(losses.items(), _COLOURS, strict=False):
+        chart.add_line(list(enumerate(curve)), name=name, stroke_color=colour)
+    low, high = min(map(min, losses.values())), max(map(max, losses.values()))
+    margin = (high - low) / 20 or 0.01
+    chart.add_y_scale(low - margin, high + margin)
+    chart.add_y_axis(ticks=[low, (low + high) / 2, high], tick_formatter=lambda loss, *_: f"{loss:.4g}")
+    chart.add_x_axis(name="trees")
+    return _svg(chart, 500, 310)

@@ -1,0 +1,32 @@
+"""The sample of a set that `spark/probes.py` gathers while encoding."""
+
+from ctr_features.model.lookups import Dictionary
+from ctr_features.model.model import Model
+from ctr_features.model.steps import Bins, LogSquared, Modulo
+
+RARE = "r"
+
+
+class Sample:
+    def __init__(self, model: Model, text: str) -> None:
+        self.model = model
+        lines = sorted(text.splitlines())  # tasks finish in any order
+        self.size = len(lines)
+        width = 1 + len(model.fields) + (len(model.forest.trees) if model.forest else 0)
+        cells = ",".join(lines).split(",") if lines else []
+        self.labels, *columns = (cells[position::width] for position in range(width))
+        self.cells = dict(zip((field.name for field in model.fields), columns, strict=False))
+        self.leaves = columns[len(model.fields) :]
+
+    def missing_share(self, position: int) -> float:
+        field = self.model.fields[position]
+        step, missing = self.model.step_named.get(field.inputs[0]), ""
+        if field.form == "code" and isinstance(step, Bins | Modulo | LogSquared):
+            missing = "0" if isinstance(step, LogSquared) else str(step.size - step.can_be_missing)
+        return self.cells[field.name].count(missing) / max(1, self.size)
+
+    def rare_share(self, position: int) -> float | None:
+        field = self.model.fields[position]
+        if not isinstance(self.model.step_named.get(field.inputs[0]), Dictionary):
+            return None
+        return "".join(self.cells[field.name]).count(RARE) / max(1, self.size)

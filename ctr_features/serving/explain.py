@@ -1,0 +1,76 @@
+"""What an index, or each token of a line, means."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from ctr_features.errors import FeatureError
+from ctr_features.formats import text_format
+from ctr_features.model.describe import describe, leaf_rule
+from ctr_features.model.fields import Field
+from ctr_features.model.forest import Leaf
+from ctr_features.model.lookups import Dictionary
+from ctr_features.model.model import Model
+from ctr_features.model.steps import Coded, LogSquared
+from ctr_features.serving.encoder import code_index_function
+from ctr_features.serving.tables import Tables
+
+_LOWEST_EXPLAINED = -1_000  # hashed log-squared bins go on without end below zero
+
+
+class Meaning(NamedTuple):
+    position: int
+    text: str
+
+
+def explain(model: Model, tables: Tables, query: str, format_name: str | None = None) -> str:
+    """`query` is a line of a text format, some of its tokens, or one index as that format writes it."""
+    output = text_format(model, format_name)
+    try:
+        tokens = output.read_index(int(query)) if query.strip().isdigit() else output.read_line(query)
+    except ValueError:
+        tokens = []
+    if not tokens:
+        raise FeatureError(f"{query!r:.60} is neither an index nor a line in this model's format. See --format.")
+    meanings: dict[tuple[str, int], list[Meaning]] = defaultdict(list)
+    for position, field in enumerate(model.fields):
+        wanted = {token.index for token in tokens if token.group == field.group}
+        for index, text in _meanings(model, tables, field, wanted):
+            meanings[field.group, index].append(Meaning(position, text))
+
+    lines = []
+    for token in tokens:
+        found = meanings[token.group, token.index] if 0 <= token.index < model.widths[token.group] else []
+        own = [meaning for meaning in found if meaning.position == token.position] or found[:1] * (token.position is None)
+        described = [f"{model.fields[position].name}: {text}" for position, text in own[:1]]
+        lines.append(f"{token.text}\t{''.join(described) or 'nothing that the model knows has this index'}")
+        lines += [f"\tcollides with {model.fields[each.position].name}: {each.text}" for each in found if each not in own[:1]]
+    return "\n".join(lines)
+
+
+def _meanings(model: Model, tables: Tables, field: Field, wanted: Collection[int]) -> Iterator[tuple[int, str]]:
+    source = " x ".join(describe(model, name) for name in field.inputs)
+    inside = [index for index in wanted if field.offset <= index < field.offset + field.size]
+    if field.form == "key":
+        yield from ((index, f"any value of {source} that hashes here") for index in inside)
+    elif field.form == "number":
+        yield from ((index, f"its value is {source}") for index in inside if index == field.code_index(0))
+    elif inside:
+        step = model.step_named[field.inputs[0]]
+        assert isinstance(step, Coded)
+        index_of = code_index_function(field, model, tables)
+        codes: Collection[int] = [index - field.offset for index in inside]
+        if field.indexing != "dense":
+            below = range(_LOWEST_EXPLAINED, step.LOWEST) if isinstance(step, LogSquared) and step.top is None else ()
+            codes = [code for code in (*below, *range(step.size)) if index_of(code) in wanted and not (below and code == 1)]
+        yield from ((index_of(code), _code_meaning(model, tables, step, code, source)) for code in codes)
+
+
+def _code_meaning(model: Model, tables: Tables, step: Coded, code: int, source: str) -> str:
+    if isinstance(step, Leaf):
+        return f"{step.meaning(code)}, where {leaf_rule(model, step, code)}"
+    if isinstance(step, Dictionary) and code >= step.first_value:
+        [row] = tables.kept(step).slice(code - step.first_value, 1).to_pylist()
+        return f"{source} = {row['value']!r} ({row['count']:,} training rows, {row['clicks']:,} clicks)"
+    meaning = step.meaning(code)
+    return f"{source} {meaning}" if meaning.startswith(("=", "in ", "holds")) else f"{source} is {meaning}"

@@ -1,0 +1,205 @@
+"""Answers the requests of a recipe's features from training rows in Spark."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import reduce
+from itertools import count
+from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from ctr_features import limits, sql
+from ctr_features.errors import FeatureError
+from ctr_features.features.base import (
+    Boost,
+    Clicks,
+    CountClicks,
+    Counted,
+    CountValues,
+    FindCommon,
+    Summarise,
+    Summary,
+)
+from ctr_features.model.lookups import Lookup
+from ctr_features.model.model import Model
+from ctr_features.model.steps import Step, Tags
+from ctr_features.progress import Progress
+from ctr_features.recipe import Recipe
+from ctr_features.spark import boosting
+from ctr_features.spark.counting import count_clicks, count_values
+from ctr_features.spark.log import Rider
+from ctr_features.spark.rows import Rows
+from ctr_features.spark.steps import Values
+
+_QUANTILE_ROWS = 200_000
+_NOTES = -1
+_TABLE_COLUMNS = {
+    "values": ["slot", "value", "count", "clicks", "code"],
+    "rates": ["slot", "value", "part", "count", "clicks"],
+}
+
+
+class SparkEngine:
+    """Implements `recipe.fitting.Engine`. A `rider` supplies the rows of the first pass, and shares that pass."""
+
+    def __init__(
+        self, recipe: Recipe, rows: Callable[[], Rows], source: str, progress: Progress, rider: Rider | None = None
+    ) -> None:
+        self.recipe, self.rows, self.source, self.progress, self.rider = recipe, rows, source, progress, rider
+        self.steps: list[Step] = []
+        self.slots = count()
+        self.tallies: dict[str, list[DataFrame]] = defaultdict(list)
+        self.counted: dict[str, Counted] = {}  # by input
+        self.facts: dict[str, Any] = {"slots": {}}
+        self.table_rows = 0
+        self.booster: dict[str, Any] | None = None
+
+    def answer(self, steps: list[Step], requests: Sequence[Any]) -> list[Any]:
+        self.steps = steps
+        if isinstance(requests[0], CountValues):
+            return self._count(requests)
+        self._count([])
+        answers: dict[type, Callable[[Any], list[Any]]] = {
+            FindCommon: self._find_common,
+            Summarise: self._summarise,
+            CountClicks: self._count_clicks,
+            Boost: self._boost,
+        }
+        return answers[type(requests[0])](requests)
+
+    def figures(self) -> dict[str, Any]:
+        self._count([])
+        return self.facts
+
+    def tables(self, model: Model | None = None) -> dict[str, DataFrame]:
+        """With a model, only the rows that it uses."""
+        tables = {}
+        for name, parts in self.tallies.items():
+            table = reduce(DataFrame.union, parts).where("code IS NOT NULL" if name == "values" else "true")
+            steps = model.steps if model else self.steps
+            slots = [s.slot for s in steps if isinstance(s, Lookup | Tags) and getattr(s, "table", "values") == name]
+            if slots:
+                tables[name] = table.where(f"slot IN ({', '.join(map(str, slots))})").select(*_TABLE_COLUMNS[name])
+        return tables
+
+    def release(self) -> None:
+        for parts in self.tallies.values():
+            for part in parts:
+                part.unpersist()
+
+    def _values(self, rows: Rows) -> Values:
+        return Values(rows, self.recipe.columns, self.steps, self.tables())
+
+    def _count(self, requests: Sequence[CountValues]) -> list[Counted]:
+        """The first call also finds the totals, even with nothing else to count."""
+        numbered = {next(self.slots): request for request in requests}
+        lists = {column.name for column in self.recipe.columns if column.type == "list"}
+        counted: dict[int, Counted] = {}
+        for are_lists in False, True:
+            batch = {slot: request for slot, request in numbered.items() if (request.input in lists) == are_lists}
+            if batch or "rows" not in self.facts:
+                with self.progress.stage("count"):
+                    counted |= self._count_pass(batch, are_lists)
+        for slot, request in numbered.items():
+            self.counted.setdefault(request.input, counted[slot])
+            self.facts["slots"][str(slot)] = counted[slot]._asdict() | {"commonest": counted[slot].commonest[:3]}
+        self._add_table_rows(sum(counted[slot].kept for slot in numbered))
+        return [counted[slot] for slot in numbered]
+
+    def _count_pass(self, requests: dict[int, CountValues], are_lists: bool) -> dict[int, Counted]:
+        rider, self.rider = self.rider, None
+        values = self._values(rider.rows if rider else self.rows())
+        key = values.__getitem__ if are_lists else values.text
+        keys = {slot: (key(request.input), request) for slot, request in requests.items()}
+        if is_first := "rows" not in self.facts:
+            keys[_NOTES] = rider.note if rider else "'rows'", CountValues("", 1, 1, lists_values=True)
+        tally = count_values(values, keys, are_lists)
+        self.tallies["values"].append(tally.table)
+        if is_first:
+            if rider:
+                rider.accept(tally.counted[_NOTES].commonest)
+            self._set_totals(tally.counted[_NOTES].total, tally.clicks)
+        return tally.counted
+
+    def _set_totals(self, rows: int, clicks: int) -> None:
+        if not rows:
+            raise FeatureError(f"{self.source} leaves no rows to train on. Check it, and the recipe's [split].")
+        if clicks in (0, rows):
+            raise FeatureError(
+                f"{self.source} has one class only: {'all' if clicks else 'none'} of its {rows:,} training rows "
+                f"are clicks. Check that {self.recipe.input.label!r} is the label, and that the log is whole."
+            )
+        self.facts |= {"rows": rows, "clicks": clicks}
+
+    def _add_table_rows(self, rows: int) -> None:
+        self.table_rows += rows
+        if self.table_rows > limits.VOCABULARY:
+            raise FeatureError(
+                f"The model would keep over {limits.VOCABULARY:,} values, which is the limit. "
+                'Raise min_frequency, set max_categories, or use kind = "hashed" for the largest columns.'
+            )
+
+    def _find_common(self, requests: Sequence[FindCommon]) -> list[list[str]]:
+        least = {request.input: math.ceil(request.share * self.facts["rows"]) for request in requests}
+        self._count([CountValues(name, rows, rows) for name, rows in least.items() if name not in self.counted])
+        answers = []
+        for request in requests:
+            counted = self.counted[request.input]
+            counts = dict(counted.commonest) | {"": counted.missing}
+            answers.append([value for value, rows in counts.items() if rows >= least[request.input]])
+        return answers
+
+    def _summarise(self, requests: Sequence[Summarise]) -> list[Summary]:
+        rows = self.rows()
+        values = self._values(rows)
+        share = _QUANTILE_ROWS / self.facts["rows"]
+        is_sampled = f"{sql.uniform(rows.identity, self.recipe.seed, 'quantiles')} < {sql.double(share)}"
+        data = rows.frame.select([is_sampled, *(f"CAST({values[request.input]} AS DOUBLE)" for request in requests)])
+        figures = []
+        for name, request in zip(data.columns[1:], requests, strict=True):
+            # Exact on a seeded sample. Spark's approximate quantiles would change with the partitioning.
+            shares = sql.call("array", (sql.double(k / request.buckets) for k in range(1, request.buckets)))
+            ordered = f"array(sort_array(collect_list(IF(_out0, {name}, NULL))))"
+            picked = f"transform({ordered}, all -> transform({shares}, q -> get(all, CAST(q * size(all) AS INT))))[0]"
+            figures += [f"{function}({name})" for function in ("min", "max", "avg", "stddev_pop")]
+            figures.append(picked if request.buckets else "array()")
+        with self.progress.stage("summarise"):
+            [found] = data.agg(*map(F.expr, figures)).collect()
+        summaries = []
+        for start in range(0, len(found), 5):
+            low, high, mean, deviation, quantiles = found[start : start + 5]
+            edges = [edge for edge in quantiles if edge is not None]
+            summaries.append(Summary(low or 0.0, high or 0.0, _steady(mean), _steady(deviation), edges))
+        return summaries
+
+    def _count_clicks(self, requests: Sequence[CountClicks]) -> list[Clicks]:
+        numbered = {next(self.slots): request for request in requests}
+        rows = self.rows()
+        with self.progress.stage("click rates"):
+            tally = count_clicks(self._values(rows), numbered, rows.part, bool(self.recipe.cross_fitting.period))
+        self.tallies["rates"].append(tally.table)
+        self._add_table_rows(tally.size)
+        if len(tally.totals) > limits.PERIODS:
+            raise FeatureError(f"The log spans over {limits.PERIODS:,} periods. Choose a longer cross_fitting.period.")
+        # Even the prior leaves out a row's own part. The halves keep it off 0 and 1.
+        priors = {part: (clicks + 0.5) / (total + 1) for part, (total, clicks) in tally.totals.items()}
+        by_part = sorted((part, prior) for part, prior in priors.items() if part is not None)
+        return [Clicks(slot, priors[None], by_part) for slot in numbered]
+
+    def _boost(self, requests: Sequence[Boost]) -> list[dict[str, Any]]:
+        [request] = requests
+        rows, clicks, seed = self.facts["rows"], self.facts["clicks"], self.recipe.seed
+        share = boosting.sample_share(request.max_rows, rows)
+        with self.progress.stage("train trees"):
+            values = self._values(self.rows().sample(share, seed, "trees"))
+            self.booster, settings = boosting.train(values, request, rows * share, clicks / rows, seed, self.progress.note)
+        self.facts["trees"] = {"sample_share": share, "inputs": request.inputs, "settings": settings}
+        self.facts["trees"]["xgboost"] = ".".join(map(str, self.booster["version"]))
+        return [self.booster]
+
+
+def _steady(number: float | None) -> float:
+    """Without its last digits, which depend on the order of summing."""
+    return float(f"{number:.12g}") if number is not None and math.isfinite(number) else 0.0

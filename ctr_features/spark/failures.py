@@ -1,0 +1,42 @@
+"""Spark's exceptions as short messages."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
+
+from ctr_features.errors import FeatureError
+
+MORE_MEMORY = "Give Spark more, as with `spark-submit --driver-memory 8g` (and --executor-memory on a cluster)"
+_KNOWN = {
+    "No space left on device|Disk quota exceeded|DSQuotaExceeded|File too large": (
+        "A disk is full. Free some space under the output folder and spark.local.dir, then run the same command again."
+    ),
+    "OutOfMemory|Not enough memory|GC overhead|maxResultSize": (
+        f"Spark ran out of memory. {MORE_MEMORY}, or raise min_frequency to keep fewer values."
+    ),
+    "No module named '(xgboost|pandas|pyarrow|sklearn|scipy)'": (
+        "The executors' Python lacks XGBoost or a package that it needs. Ship them as docs/clusters.md describes."
+    ),
+}
+
+
+def java_trace(error: BaseException) -> str:
+    return f"{error}\n{getattr(error, 'getStackTrace', str)() or getattr(error, '_stackTrace', '')}"
+
+
+def is_from_spark(error: BaseException) -> bool:
+    return isinstance(error, Py4JError | PySparkException)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (Py4JError, PySparkException) as error:
+        trace = java_trace(error)
+        message = next((message for signs, message in _KNOWN.items() if re.search(signs, trace)), None)
+        causes = re.findall(r"^(?:Caused by)?: (.*)", trace, re.MULTILINE) or trace.strip().splitlines()[:1]
+        raise FeatureError(message or f"Spark failed: {causes[-1]:.600} (--verbose shows its log)") from error

@@ -1,0 +1,145 @@
+"""Each field's indices, values and tokens in SQL. `model/fields.py` states the same in Python.
+
+Codes and dictionary values are known after the fit, so their finished tokens sit in a literal or in
+the broadcast table. Only ids, crosses and very unusual numbers are hashed row by row.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from pyspark.sql import DataFrame
+
+from ctr_features import sql
+from ctr_features.formats.base import PAIRS, Spelling, summed_sql
+from ctr_features.model.fields import LARGEST_VALUE, ONE, Field
+from ctr_features.model.lookups import Dictionary
+from ctr_features.model.model import Model
+from ctr_features.model.steps import Coded, LogSquared
+from ctr_features.spark.rows import Rows
+from ctr_features.spark.steps import Tables, Values, by_slot
+
+_MOST_LITERAL_TOKENS = 4096
+
+
+class Fields:
+    """Implements `formats.base.RowSql`."""
+
+    def __init__(self, model: Model, tables: Tables, rows: Rows) -> None:
+        self.model = model
+        self.values = Values(rows, model.columns, model.steps, tables)
+        self.let = rows.frame.let
+        self._dictionary_table = cache(self._new_dictionary_table)
+        self._pairs: dict[str, str] = {}
+
+    def index(self, field: Field) -> str:
+        if isinstance(step := self._step(field), Dictionary):
+            return f"coalesce({self._entry(field, step, None)}, {field.code_index(0)})"
+        if field.form == "number":
+            return str(field.code_index(0))
+        if field.form == "key":
+            return self.let(self._key_index(field, [self.values.text(name) for name in field.inputs]), "int")
+        return self._code_index(field, self.values[field.inputs[0]])
+
+    def value(self, field: Field) -> str:
+        if field.form != "number":
+            return f"{ONE}L"
+        number = f"coalesce({self.values[field.inputs[0]]}, 0D)"
+        clamped = f"greatest({sql.double(-LARGEST_VALUE)}, least({number}, {sql.double(LARGEST_VALUE)}))"
+        return self.let(f"floor({clamped} * {ONE}D + 0.5D)", "bigint")
+
+    def pairs(self, field: Field) -> str:
+        if field.name not in self._pairs:
+            self._pairs[field.name] = (
+                self._bag(field)
+                if field.is_bag
+                else f"array(named_struct('i', {self.index(field)}, 'v', {self.value(field)}))"
+            )
+        return self._pairs[field.name]
+
+    def tokens(self, field: Field, spelling: Spelling) -> str:
+        step = self._step(field)
+        if field.is_bag:
+            return spelling.tokens_sql(self.pairs(field))
+        if isinstance(step, Dictionary):
+            return f"coalesce({self._entry(field, step, spelling)}, {sql.literal(spelling.token(field.code_index(0)))})"
+        spelled = spelling.token_sql(self.index(field), self.value(field) if field.has_values else None)
+        if step is None or step.size > _MOST_LITERAL_TOKENS:
+            return spelled
+        known = len(field.hashed_codes) or step.size
+        tokens = sql.texts([spelling.token(field.code_index(code)) for code in range(known)])
+        return _by_code(tokens, known, step, self.values[step.name], spelled)
+
+    def _step(self, field: Field) -> Coded | None:
+        step = self.model.step_named.get(field.inputs[0])
+        return step if field.form == "code" and isinstance(step, Coded) else None
+
+    def _key_index(self, field: Field, texts: Sequence[str]) -> str:
+        if field.indexing == "dense":
+            return f"CAST(pmod({sql.call('xxhash64', texts)}, {field.size}) + {field.offset} AS INT)"
+        return _hashed(f"concat({sql.literal(f'{field.name}-')}, {texts[0]})", field)
+
+    def _code_index(self, field: Field, code: str) -> str:
+        step = self._step(field)
+        if field.indexing == "dense" or step is None:
+            return f"CAST({code} + {field.offset} AS INT)"
+        text = f"CAST({code} AS STRING)"
+        if isinstance(step, LogSquared):
+            text = f"IF({code} < 0, concat('SP', {text}), CAST({code} - {step.LAST_SMALL} AS STRING))"
+        known = field.hashed_codes
+        return _by_code(sql.integers(known), len(known), step, code, self._key_index(field, [text]))
+
+    def _bag(self, field: Field) -> str:
+        index = self._key_index(field, ["item"]) if field.form == "key" else self._code_index(field, "item")
+        ones = f"transform({self.values[field.inputs[0]]}, item -> named_struct('i', {index}, 'v', 1L))"
+        counts = summed_sql(self, ones)
+        norm = self.let(f"sqrt(aggregate({counts}, 0L, (total, p) -> total + p.v * p.v))", "double")
+        value = f"floor(CAST(p.v AS DOUBLE) / {norm} * {ONE}D + 0.5D)"
+        return self.let(f"transform({counts}, p -> named_struct('i', p.i, 'v', {value}))", PAIRS)
+
+    def _entry(self, field: Field, step: Dictionary, spelling: Spelling | None) -> str:
+        """A kept value's token or, with no spelling, its index."""
+        members, table = self._dictionary_table(spelling and spelling.has_value)
+        members[step.slot] = field, step, spelling
+        return self.values.look_up(step, table, "string" if spelling else "int")
+
+    def _new_dictionary_table(self, has_value: bool | None) -> tuple[dict, Callable[[], DataFrame]]:
+        """One table for all dictionaries, built once every field has joined `members`."""
+        members: dict[int, tuple[Field, Dictionary, Spelling]] = {}
+
+        def each(constant: Callable[[Field, Dictionary, Spelling], object]) -> str:
+            return by_slot({slot: str(constant(*member)) for slot, member in members.items()})
+
+        def table() -> DataFrame:
+            some_field = next(iter(members.values()))[0]
+            entry = f"code + {each(lambda field, *_: field.offset)}"
+            if some_field.indexing != "dense":
+                is_folded = f"code > {each(lambda _, step, __: int(step.reserves_missing))}"
+                is_folded += f" AND code < {each(lambda _, step, __: step.first_value)}"
+                name = each(lambda field, *_: sql.literal(field.name))
+                entry = _hashed(f"concat({name}, IF({is_folded}, concat('less', count), concat('-', value)))", some_field)
+            if has_value is not None:
+                prefix, shift = each(lambda *m: sql.literal(m[2].prefix)), each(lambda *m: m[2].shift)
+                entry = f"concat({prefix}, CAST({entry} + {shift} AS STRING), '{':1' * has_value}')"
+            rows = self.values.tables["values"].where(f"slot IN ({', '.join(map(str, members))})")
+            return rows.selectExpr("xxhash64(slot, value)", entry)
+
+        return members, cache(table)
+
+
+def _by_code(array: str, length: int, step: Coded, code: str, otherwise: str) -> str:
+    known = f"{array}[CAST({code} AS INT)]"
+    is_endless = isinstance(step, LogSquared) and step.top is None
+    return f"IF({code} BETWEEN 0 AND {length - 1}, {known}, {otherwise})" if is_endless or length < step.size else known
+
+
+def _hashed(key: str, field: Field) -> str:
+    if field.indexing == "hashed":
+        return f"CAST(pmod(xxhash64({key}), {field.size}) AS INT)"
+    # The digest has 128 bits, so the modulus is taken in three pieces.
+    modulus = field.size - 1
+    pieces = [
+        f"CAST(conv(substr(md5({key}), {start + 1}, {length}), 16, 10) AS BIGINT) % {modulus}"
+        f" * {pow(16, 32 - start - length, modulus)} % {modulus}"
+        for start, length in ((0, 15), (15, 15), (30, 2))
+    ]
+    return f"CAST(({' + '.join(pieces)}) % {modulus} + 1 AS INT)"

@@ -1,0 +1,114 @@
+"""Tells what each input file is from its content, whatever its name."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from py4j.protocol import Py4JJavaError
+from pyspark.sql import SparkSession
+
+from ctr_features import limits
+from ctr_features.errors import FeatureError
+from ctr_features.layout import HEAD_LINES, head_lines
+from ctr_features.spark.failures import java_trace
+from ctr_features.spark.storage import File, Storage, in_parallel, shown, unglobbed
+
+TABLE_PREFIX = "table:"
+_CODECS = {"gzip": (rb"\x1f\x8b", ".gz"), "bzip2": (rb"BZh[1-9]", ".bz2")}
+_TABLES = {"parquet": rb"PAR1[\x00-\x1f]", "orc": rb"ORC[\x00-\x1f]"}
+_COMPRESSED_NAME = re.compile(r"\.(gz|bz2|zst|zstd|lz4|snappy|deflate)$")
+_UNPACK_ABOVE = 8 << 20
+
+
+class Source(NamedTuple):
+    file: File
+    kind: str  # text, parquet or orc
+    codec: str | None
+    head: list[str]  # a text file's first lines, or a table file's schema
+    path: str  # what Spark reads: the file, or an unpacked copy
+    size: int
+
+    @property
+    def name(self) -> str:
+        return shown(self.file.path)
+
+    @property
+    def partition_folders(self) -> tuple[str, str]:
+        """The path above the file's `/dt=...` folders, and those folders."""
+        match = re.fullmatch(r"(.*?)((?:/[^/=]+=[^/]*)+)(?:/[^/=]+)*/[^/]+", self.path)
+        return (match[1], match[2]) if match else ("", "")
+
+
+def list_files(storage: Storage, patterns: Sequence[str]) -> list[File]:
+    """In name order."""
+    files: set[File] = set()
+    for pattern in patterns:
+        if not (found := storage.files(pattern)):
+            cause = "holds no files" if storage.exists(pattern) else "does not exist, and matches no file"
+            raise FeatureError(f"{pattern} {cause}. Check the path.")
+        files.update(found)
+    return sorted(files)
+
+
+def inspect(storage: Storage, file: File) -> Source:
+    name, magic = shown(file.path), storage.read(file.path, 8)
+    kind = next((kind for kind, pattern in _TABLES.items() if re.match(pattern, magic)), "text")
+    codec = next((codec for codec, (pattern, _) in _CODECS.items() if re.match(pattern, magic)), None)
+    try:
+        if kind != "text":
+            return Source(file, kind, None, [_schema_text(storage, file.path, kind)], file.path, file.size)
+        for size in (16_384, 131_072, limits.LINE_BYTES + 2):
+            head = storage.read(file.path, size, codec)
+            if len(head) < size or head.count(b"\n") > HEAD_LINES:
+                break
+    except Py4JJavaError:
+        raise unreadable(name) from None
+    return Source(file, kind, codec, head_lines(head, len(head) < size, name), file.path, file.size)
+
+
+def unreadable(name: str) -> FeatureError:
+    return FeatureError(f"{name} is truncated or corrupt: it cannot be read to its end. Copy or export it again.")
+
+
+def is_corruption(error: Exception) -> bool:
+    signs = r"EOFException|ZipException|DataFormatException|Decompressor|CBZip2|CRC|ParquetDecodingException"
+    return bool(re.search(signs, java_trace(error)))
+
+
+def _schema_text(storage: Storage, path: str, kind: str) -> str:
+    apache, hadoop_path = storage.jvm.org.apache, storage.hadoop_path(path)
+    if kind == "parquet":
+        footer = apache.parquet.hadoop.ParquetFileReader.readFooter(storage.conf, hadoop_path)
+        return footer.getFileMetaData().getSchema().toString()
+    reader = apache.orc.OrcFile.createReader(hadoop_path, apache.orc.OrcFile.readerOptions(storage.conf))
+    schema = reader.getSchema().toString()
+    reader.close()
+    return schema
+
+
+def unpack(spark: SparkSession, storage: Storage, sources: list[Source], cores: int, folder: str) -> list[Source]:
+    """Make plain copies of files that Spark would misread by their names, or read on one core in every pass."""
+    total = sum(source.size for source in sources)
+
+    def readable(numbered: tuple[int, Source]) -> Source:
+        number, source = numbered
+        name = source.path.rpartition("/")[2]
+        suffix = _COMPRESSED_NAME.search(name) if source.kind == "text" else None
+        is_misnamed = name.startswith(("_", ".")) or (suffix and suffix[0]) != (source.codec and _CODECS[source.codec][1])
+        is_straggler = source.codec == "gzip" and cores > 1 and source.size > max(_UNPACK_ABOVE, total / cores / 2)
+        if not (is_misnamed or is_straggler):
+            return source
+        copy = f"{folder}{source.partition_folders[1]}/{number}"
+        try:
+            if is_misnamed:
+                storage.concatenate([source.path], f"{copy}/data", source.codec)
+            else:
+                spark.read.text(unglobbed(source.path)).write.mode("overwrite").option("compression", "none").text(copy)
+        except Exception as error:
+            if is_corruption(error):
+                raise unreadable(source.name) from None
+            raise
+        [plain] = storage.files(copy)
+        return source._replace(codec=None, path=plain.path, size=plain.size)
+
+    return in_parallel(readable, enumerate(sources))

@@ -1,0 +1,227 @@
+"""One input: its files, its bad rows, and the order of its rows."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from itertools import accumulate
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame
+
+from ctr_features import sql
+from ctr_features.errors import FeatureError
+from ctr_features.spark import files
+from ctr_features.spark.failures import is_from_spark
+from ctr_features.spark.files import TABLE_PREFIX, File, Source
+from ctr_features.spark.rows import Plan, Rows
+from ctr_features.spark.scans import POSITION, SPLIT, Scan, TextScan, file_scans, read_scan, read_scans
+from ctr_features.spark.session import Cluster
+from ctr_features.spark.storage import in_parallel, shown, unglobbed
+from ctr_features.spark.values import any_fails, first_reason
+
+_BAD, _CLICK, _ZERO, _MINUS_ONE, _UNLABELLED = "!10-?"
+
+
+class Split(NamedTuple):
+    """Sorts into the input's order."""
+
+    file_rank: int
+    start: int
+
+
+@dataclass
+class Survey:
+    order: list[int]  # of the partitions
+    good_rows: Counter[int]  # by partition
+    kinds: Counter[str]
+
+    @property
+    def read(self) -> int:
+        return self.kinds.total()
+
+    @property
+    def rejected(self) -> int:
+        return self.kinds[_BAD]
+
+
+class Rider(NamedTuple):
+    """Work that can share another pass over the rows: `note` is counted by value, and the counts go to `accept`."""
+
+    rows: Rows
+    note: str
+    accept: Callable[[Iterable[tuple[str, int]]], None]
+
+
+@dataclass
+class Log:
+    cluster: Cluster
+    name: str
+    paths: Sequence[str]
+    plan: Plan
+    needs_label: bool
+    skips_bad_rows: bool
+    sources: list[Source] = field(default_factory=list)
+    survey: Survey | None = None
+
+    @property
+    def table(self) -> str | None:
+        tables = [path.removeprefix(TABLE_PREFIX) for path in self.paths if path.startswith(TABLE_PREFIX)]
+        if tables and len(self.paths) > 1:
+            raise FeatureError(f"--{self.name} takes one table alone. Make a view that unites the inputs.")
+        return tables[0] if tables else None
+
+    @cached_property
+    def files(self) -> list[File]:
+        if self.table:
+            paths = sorted(map(_plain_path, self._table_data.inputFiles()))
+            return [file for found in in_parallel(self.cluster.storage.files, paths) for file in found]
+        return files.list_files(self.cluster.storage, self.paths)
+
+    def open(self, scratch: str) -> None:
+        cluster = self.cluster
+        if not self.table:
+            inspected = in_parallel(lambda file: files.inspect(cluster.storage, file), self.files)
+            if not (sources := [source for source in inspected if source.head]):
+                raise self._empty()
+            self.sources = files.unpack(cluster.spark, cluster.storage, sources, cluster.cores, scratch)
+        self._reading  # noqa: B018  (a wrong layout is refused now, before any long work)
+
+    def rider(self) -> Rider:
+        rows, origin = self._start_pass()
+        labels = [(f"{rows.signed_label} = {label}", f"'{kind}'") for label, kind in ((0, _ZERO), (1, _CLICK), (-1, _MINUS_ONE))]
+        is_bad = rows.frame.let(any_fails(rows.checks), "boolean")
+        kind = sql.case([(is_bad, f"'{_BAD}'"), *labels], f"'{_UNLABELLED}'")
+        return Rider(rows, f"concat_ws(' ', {kind}, CAST(spark_partition_id() AS STRING), {origin})", self._accept)
+
+    def surveyed(self) -> Survey:
+        """Check every row, if no other pass has."""
+        if not self.survey:
+            rows, note, accept = self.rider()
+            accept(rows.frame.select([note]).groupBy("_out0").count().collect())
+        assert self.survey
+        return self.survey
+
+    def rows(self) -> Rows:
+        """The good rows. A row's identity is its number among them, however the files divide them."""
+        survey = self.surveyed()
+        rows, _ = self._start_pass()
+        if survey.rejected:
+            rows = rows.where(f"NOT {any_fails(rows.checks)}")
+        starts = dict(zip(survey.order, accumulate((survey.good_rows[p] for p in survey.order), initial=0), strict=False))
+        table = sql.integers((starts.get(partition, 0) for partition in range(max(starts) + 1)), "BIGINT")
+        frame, identity = rows.frame.pinned(f"{table}[spark_partition_id()] + {POSITION}")
+        return replace(rows, frame=frame, identity=identity)
+
+    def rejected_rows(self) -> DataFrame:
+        self._start_pass()
+        return reduce(DataFrame.union, map(self._bad_rows, self._scans))
+
+    def blame(self, error: Exception) -> None:
+        """If a pass failed on a damaged file, name the file. Spark 3.5 does not."""
+        if not (is_from_spark(error) and files.is_corruption(error)):
+            return
+        for source in self.sources:
+            try:
+                if source.codec or source.kind != "text":
+                    data = self.cluster.spark.read.load(unglobbed(source.path), source.kind)
+                    data.write.mode("overwrite").format("noop").save()
+            except Exception as again:
+                if files.is_corruption(again):
+                    raise files.unreadable(source.name) from None
+
+    @cached_property
+    def _table_data(self) -> DataFrame:
+        try:
+            return self.cluster.spark.table(self.table or "")
+        except AnalysisException:
+            raise FeatureError(f"The catalog has no table {self.table!r}. Write it as table:database.name.") from None
+
+    @cached_property
+    def _scans(self) -> list[Scan]:
+        if self.table:
+            return [Scan(self._table_data, f"table {self.table}")]
+        return file_scans(self.cluster.spark, self.sources, self.plan)
+
+    @cached_property
+    def _reading(self) -> tuple[Rows, str]:
+        return read_scans(self._scans, self.plan, self.needs_label)
+
+    @cached_property
+    def _ranks(self) -> dict[str, int]:
+        return {file.path: rank for rank, file in enumerate(self.sources or self.files)}
+
+    def _start_pass(self) -> tuple[Rows, str]:
+        self.cluster.divide(sum(file.size for file in self.sources or self.files))
+        return self._reading
+
+    def _split(self, text: str) -> Split:
+        start, _, uri = text.partition(" ")
+        return Split(self._ranks.get(_plain_path(uri), 0), int(start))
+
+    def _accept(self, notes: Iterable[tuple[str, int]]) -> None:
+        splits, bad_partitions = {}, set()
+        survey = Survey([], Counter(), Counter())
+        for note, count in notes:
+            kind, number, *origin = note.split(" ", 2)
+            survey.kinds[kind] += count
+            if origin:
+                splits[int(number)] = self._split(origin[0])
+            if kind == _BAD:
+                bad_partitions.add(int(number))
+            else:
+                survey.good_rows[int(number)] += count
+        survey.order = sorted(splits, key=lambda partition: (splits[partition], partition))
+        if not survey.read:
+            raise self._empty()
+        allowed = math.floor(self.plan.input.max_bad_share * survey.read + 1e-9) if self.skips_bad_rows else 0
+        if survey.rejected > min(allowed, survey.read - 1):
+            raise self._bad_row_error(survey, min(splits[partition] for partition in bad_partitions))
+        if survey.kinds[_ZERO] and survey.kinds[_MINUS_ONE]:
+            raise FeatureError(
+                f"{self._shown} has both 0 and -1 in {self.plan.input.label!r}, so one of them may not mean "
+                "'no click'. Use 0/1 or -1/1 alone, or list the other in input.null_values."
+            )
+        self.survey = survey
+
+    def _bad_row_error(self, survey: Survey, first: Split) -> FeatureError:
+        scan = file_scans(self.cluster.spark, [self.sources[first.file_rank]], self.plan)[0] if self.sources else self._scans[0]
+        bad = self._bad_rows(scan).orderBy("file", "line").first()
+        assert bad
+        place = f"{bad.file}, {'line' if isinstance(scan, TextScan) else 'row'} {bad.line}: {bad.reason}."
+        count = f"{survey.rejected:,} of {survey.read:,} rows {'is' if survey.rejected == 1 else 'are'} bad"
+        if self.skips_bad_rows:
+            limit = self.plan.input.max_bad_share
+            return FeatureError(f"{count}, more than input.max_bad_share ({limit:g}) allows. The first is in {place}")
+        header = " If that line is a header with other names, add --set input.header=ignore." * (bad.line == 1)
+        return FeatureError(f"{place}{header} {count}; --bad-rows skip sets such rows aside.")
+
+    def _bad_rows(self, scan: Scan) -> DataFrame:
+        lengths = scan.data.selectExpr(f"{SPLIT} AS split").groupBy("split").count().collect()
+        lines_before: Counter[int] = Counter()
+        places = []
+        for split, length in sorted(lengths, key=lambda row: self._split(row.split)):
+            rank = self._split(split).file_rank
+            name = self.sources[rank].name if self.sources else shown(_plain_path(split.partition(" ")[2])) or scan.name
+            places.append(f"({sql.literal(split)}, {sql.literal(name)}, {lines_before[rank] + 1}L)")
+            lines_before[rank] += length
+        starts = self.cluster.spark.sql(f"SELECT * FROM VALUES {', '.join(places)} AS starts(split, file, first)")
+        rows, split, found = read_scan(scan, self.plan, self.needs_label, SPLIT)
+        bad = rows.frame.select([first_reason(rows.checks), split, found.line, found.text])
+        bad = bad.toDF("reason", "split", "position", "text").where("reason IS NOT NULL")
+        return bad.join(starts.hint("broadcast"), "split").selectExpr("file", "first + position AS line", "reason", "text")
+
+    @property
+    def _shown(self) -> str:
+        return ", ".join(map(shown, self.paths))
+
+    def _empty(self) -> FeatureError:
+        return FeatureError(f"{self._shown} is empty: it has no rows. Check the path, and the job that wrote it.")
+
+
+def _plain_path(uri: str) -> str:
+    return re.sub(r"^(\w+):///", r"\1:/", unquote(uri))

@@ -1,0 +1,35 @@
+"""What the report learns of a sampled row. `report/sample.py` reads it."""
+
+from ctr_features import sql
+from ctr_features.model.fields import Field
+from ctr_features.model.lookups import Dictionary
+from ctr_features.model.model import Model
+from ctr_features.report.sample import RARE
+from ctr_features.spark.fields import Fields
+from ctr_features.spark.steps import Values
+
+
+def sample_rows(model: Model) -> int:
+    return max(1_000, min(20_000, 600_000 // len(model.fields)))
+
+
+def probe(fields: Fields) -> str:
+    """The label, a cell for each field, and each tree's leaf. It only uses what encoding computes anyway."""
+    values, forest = fields.values, fields.model.forest
+    cells = [values.rows.label, *(_cell(values, field) for field in fields.model.fields)]
+    cells += [values.leaf(forest.name, tree) for tree in range(len(forest.trees))] if forest else []
+    return sql.call("concat_ws", ["','", *(f"coalesce(CAST({cell} AS STRING), '')" for cell in cells)])
+
+
+def _cell(values: Values, field: Field) -> str:
+    """Null where the value is missing. Texts are given by their hashes."""
+    step = values.steps.get(field.inputs[0])
+    if field.is_bag:
+        return f"nullif(size({values[field.inputs[0]]}), 0)"
+    if field.form == "key":
+        key = values.rows.frame.let(sql.call("xxhash64", map(values.text, field.inputs)), "bigint")
+        return f"nullif({key}, {sql.call('xxhash64', [sql.literal('')] * len(field.inputs))})"
+    if isinstance(step, Dictionary):
+        key, mark = values.key(step.name), f"IF({values.entries[step.name]} IS NULL, '{RARE}', '')"
+        return f"IF({key} = xxhash64({step.slot}, ''), NULL, concat({mark}, CAST({key} AS STRING)))"
+    return values[field.inputs[0]]

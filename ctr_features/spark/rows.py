@@ -1,0 +1,95 @@
+"""Typed rows, wherever they came from."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+from pyspark.sql import Column as SparkColumn
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import DataType, MapType, StructType
+
+from ctr_features import sql
+from ctr_features.layout import Path, find_paths
+from ctr_features.model.schema import Column, CrossFitting, Input, Split
+from ctr_features.spark.frame import Frame, fresh_name
+from ctr_features.spark.values import Cell, Check, read_column, read_label
+
+NO_PART = "CAST(NULL AS INT)"
+
+
+class Plan(Protocol):
+    """What a recipe and a model have in common."""
+
+    @property
+    def input(self) -> Input: ...
+    @property
+    def columns(self) -> list[Column]: ...
+    @property
+    def seed(self) -> int: ...
+    @property
+    def split(self) -> Split: ...
+    @property
+    def cross_fitting(self) -> CrossFitting: ...
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Every attribute but `frame` is SQL over it."""
+
+    frame: Frame
+    values: dict[str, str]
+    signed_label: str  # 1, 0, -1 or null
+    checks: list[Check]
+    identity: str = "NULL"  # never from the label, and never from the partitioning
+    part: str = NO_PART  # a training row's fold or period; null for a new row
+
+    @property
+    def label(self) -> str:
+        return f"CAST({self.signed_label} > 0 AS INT)"
+
+    def where(self, condition: str) -> "Rows":
+        return replace(self, frame=self.frame.where(condition))
+
+    def sample(self, share: float, seed: int, purpose: str) -> "Rows":
+        return self if share >= 1 else self.where(f"{sql.uniform(self.identity, seed, purpose)} < {sql.double(share)}")
+
+    def training_part(self, plan: Plan) -> str:
+        if seconds := plan.cross_fitting.period_seconds:
+            return f"CAST(floor({self.values[plan.input.time or '']} / {seconds}D) AS INT)"
+        return f"CAST({sql.uniform(self.identity, plan.seed, 'fold')} * {plan.cross_fitting.folds} AS INT)"
+
+
+def typed_rows(frame: Frame, cells: Mapping[str, Cell], plan: Plan, needs_label: bool, checks: Sequence[Check] = ()) -> Rows:
+    nulls = plan.input.null_values
+    label = read_label(cells.get(plan.input.label, Cell("''")), plan.input.label, nulls, needs_label)
+    typed = {c.name: read_column(frame, cells[c.name], c, nulls) for c in plan.columns if c.name in cells}
+    checks = [*checks, *label.checks, *(check for column in typed.values() for check in column.checks)]
+    return Rows(frame, {name: column.value for name, column in typed.items()}, frame.let(label.value, "int"), checks)
+
+
+def table_cells(
+    data: DataFrame, source: str, settings: Input, wanted: Iterable[str], extra: Sequence[SparkColumn] = ()
+) -> tuple[DataFrame, dict[str, Cell]]:
+    """A table's columns under safe names, followed by `extra`."""
+    wanted = list(wanted)
+    shape = _shape(data.schema, wanted)
+    paths = find_paths(shape, source, settings, wanted)
+    names = {name: fresh_name() for name in paths}
+    selected = data.select(*(nested_column(path).alias(names[name]) for name, path in paths.items()), *extra)
+    types = dict(selected.dtypes)
+    return selected, {name: Cell(names[name], types[names[name]]) for name in paths}
+
+
+def nested_column(path: Path) -> SparkColumn:
+    column = F.col(f"`{path[0].replace('`', '``')}`")
+    for key in path[1:]:
+        column = column[key]
+    return column
+
+
+def _shape(kind: DataType, wanted: list[str]) -> Any:
+    """Nested names, as `find_paths` takes them. A map is taken to have whichever keys are wanted."""
+    if isinstance(kind, MapType):
+        return dict.fromkeys(name.rpartition(".")[2] for name in wanted)
+    return {each.name: _shape(each.dataType, wanted) for each in kind} if isinstance(kind, StructType) else None

@@ -1,0 +1,96 @@
+"""The Spark session of a command-line run. The Estimator uses its caller's session as it finds it."""
+
+import math
+import os
+import sys
+from functools import cached_property
+from typing import Any
+
+from pyspark import SparkConf, SparkContext
+from pyspark.sql import SparkSession
+
+from ctr_features.launch.local import local_settings
+from ctr_features.spark.storage import Storage
+
+_SPLIT_SIZE = "spark.sql.files.maxPartitionBytes"
+_SHUFFLE_PARTITIONS = "spark.sql.shuffle.partitions"
+_SMALLEST_SPLIT, _LARGEST_SPLIT = 4 << 20, 256 << 20
+
+# These override the platform's, as results depend on them.
+_REQUIRED = {
+    "spark.sql.adaptive.enabled": "false",  # it plans anew after each of many broadcasts, and may reorder rows
+    "spark.sql.files.ignoreCorruptFiles": "false",
+    "spark.sql.files.ignoreMissingFiles": "false",
+    "spark.sql.files.maxPartitionNum": str(2**31 - 1),
+    "spark.sql.sources.partitionColumnTypeInference.enabled": "false",  # `id=007` stays text
+    "spark.sql.legacy.parquet.nanosAsLong": "true",
+    "spark.sql.session.timeZone": "UTC",
+}
+_DEFAULTS = {
+    "spark.sql.ansi.enabled": "false",  # no result depends on it, and its code is larger
+    "spark.sql.constraintPropagation.enabled": "false",  # slow to plan over many joins
+    "spark.sql.codegen.hugeMethodLimit": "8000",  # the JIT's own limit, as a net below Frame's estimates
+    "spark.sql.codegen.methodSplitThreshold": "20000",  # in characters: about one tree to a method
+    "spark.sql.codegen.aggregate.fastHashMap.capacityBit": "20",
+    "spark.sql.broadcastTimeout": "7200",
+    "spark.sql.maxPlanStringLength": "2000",  # plans are printed for listeners, and trees make them huge
+    "spark.sql.ui.explainMode": "simple",
+    "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000",
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
+    "spark.driver.maxResultSize": "0",  # the tables pass through the driver; limits.VOCABULARY bounds them
+    "spark.scheduler.barrier.maxConcurrentTasksCheck.maxFailures": "2",  # else ten minutes
+    "spark.ui.showConsoleProgress": "false",
+}
+
+
+def start_session(verbose: bool = False, needs_catalog: bool = False) -> SparkSession:
+    if SparkContext._gateway is None and "PYSPARK_GATEWAY_PORT" not in os.environ:  # not under spark-submit
+        SparkContext._ensure_initialized(conf=SparkConf().setAll(list(local_settings(verbose).items())))
+    SparkContext._ensure_initialized()
+    conf = SparkConf()
+    if conf.get("spark.master", "local").partition("[")[0] == "local":
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        for key, value in {"spark.ui.enabled": "false", "spark.driver.host": "127.0.0.1"}.items():
+            conf.setIfMissing(key, value)
+    if not verbose:
+        log4j = SparkContext._jvm.org.apache.logging.log4j  # type: ignore[union-attr]
+        log4j.core.config.Configurator.setAllLevels("", log4j.Level.OFF)
+    for key, value in _DEFAULTS.items():
+        conf.setIfMissing(key, value)
+    builder = SparkSession.builder.config(conf=conf).appName("ctr-features")
+    return (builder.enableHiveSupport() if needs_catalog else builder).getOrCreate()
+
+
+class Cluster:
+    """A session, set up for a run."""
+
+    def __init__(self, spark: SparkSession) -> None:
+        self.spark = spark
+        self.storage = Storage(spark)
+        self.is_local = spark.sparkContext.master.partition("[")[0] == "local"
+        self._chosen = {key: spark.conf.get(key, None) for key in (_SPLIT_SIZE, _SHUFFLE_PARTITIONS)}
+        for key, value in _REQUIRED.items():
+            spark.conf.set(key, value)
+        self.storage.conf.set("parquet.page.verify-checksum.enabled", "true")
+        if self.is_local:  # no .crc files among the output
+            self.storage.jvm.org.apache.hadoop.fs.FileSystem.getLocal(self.storage.conf).setWriteChecksum(False)
+
+    @cached_property
+    def cores(self) -> int:
+        """Executors may still be starting, so those asked for count too."""
+        setting: Any = self.spark.sparkContext.getConf().get
+        asked = int(setting("spark.executor.instances", "0")) * int(setting("spark.executor.cores", "1"))
+        return max(self.spark.sparkContext.defaultParallelism, 0 if self.is_local else asked)
+
+    @property
+    def heap_bytes(self) -> int:
+        return self.storage.jvm.java.lang.Runtime.getRuntime().maxMemory()
+
+    def divide(self, input_bytes: int) -> None:
+        """Size the tasks for a log, in whole waves, unless the user has."""
+        tasks = self.cores * max(1, math.ceil(input_bytes / self.cores / _LARGEST_SPLIT))
+        size = self._chosen[_SPLIT_SIZE] or str(max(_SMALLEST_SPLIT, math.ceil(input_bytes / tasks)))
+        self.spark.conf.set(_SPLIT_SIZE, size)
+        # With this cost no two splits share a partition, so putting partitions in order puts rows in order.
+        self.spark.conf.set("spark.sql.files.openCostInBytes", size)
+        self.spark.conf.set(_SHUFFLE_PARTITIONS, self._chosen[_SHUFFLE_PARTITIONS] or str(tasks))

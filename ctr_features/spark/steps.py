@@ -1,0 +1,219 @@
+"""Each step in SQL. `model/steps.py` and its neighbours state the same in Python."""
+
+import math
+import zlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, cached_property
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from ctr_features import sql
+from ctr_features.model.forest import Forest, Leaf, Score, Tree
+from ctr_features.model.lookups import ClickRate, Count, Dictionary, Lookup
+from ctr_features.model.schema import Column
+from ctr_features.model.steps import (
+    Bins,
+    Cross,
+    Fallback,
+    Flag,
+    LogSquared,
+    Modulo,
+    Scale,
+    Step,
+    Tags,
+    TimePart,
+    log_squared_edges,
+)
+from ctr_features.spark.rows import NO_PART, Rows
+from ctr_features.spark.values import SQL_TYPES
+
+Tables = Mapping[str, DataFrame]
+_LOG_IS_EXACT_BELOW = 10**9  # floor(ln(v)²) in doubles is right at every edge up to here
+
+
+class Values:
+    """The SQL for any column or step over some rows, built when first asked for."""
+
+    def __init__(self, rows: Rows, columns: Iterable[Column], steps: Iterable[Step], tables: Tables) -> None:
+        self.rows, self.tables = rows, tables
+        self.steps = {step.name: step for step in steps}
+        self.kinds = {column.name: SQL_TYPES.get(column.type, "string") for column in columns}
+        self.known = dict(rows.values)
+        self.entries: dict[str, str] = {}  # by dictionary, a look-up that is null for a rare value
+        self.leaf = cache(self._leaf)
+        self.key = cache(self._key)
+        self.column_table = cache(self._column_table)
+
+    def __getitem__(self, name: str) -> str:
+        if name not in self.known:
+            expression, self.kinds[name] = self._expression(self.steps[name])
+            self.known[name] = self.rows.frame.let(expression, self.kinds[name])
+        return self.known[name]
+
+    def kind(self, name: str) -> str:
+        self[name]
+        return self.kinds[name]
+
+    def text(self, name: str) -> str:
+        return self[name] if self.kind(name) == "string" else f"coalesce(CAST({self[name]} AS STRING), '')"
+
+    def joined(self, names: Iterable[str]) -> str:
+        slash, bar = sql.literal("\\"), "'|'"
+        texts = (f"replace({self.text(name)}, {slash}, repeat({slash}, 2))" for name in names)
+        return sql.call("concat_ws", [bar, *(f"replace({text}, {bar}, concat({slash}, {bar}))" for text in texts)])
+
+    def look_up(self, step: Lookup, table: Callable[[], DataFrame], kind: str) -> str:
+        entry = self.rows.frame.look_up(self.key(step.name), table, kind)
+        self.entries.setdefault(step.name, entry)
+        return entry
+
+    def _key(self, name: str) -> str:
+        step = self.steps[name]
+        assert isinstance(step, Lookup)
+        part = f", {self._part}" if isinstance(step, ClickRate) else ""  # a null part is skipped
+        return self.rows.frame.let(f"xxhash64({step.slot}, {self.text(step.inputs[0])}{part})", "bigint")
+
+    @cached_property
+    def _part(self) -> str:
+        return self.rows.frame.let(self.rows.part, "int")
+
+    def _expression(self, step: Step) -> tuple[str, str]:
+        match step:
+            case Dictionary() | Count():
+                column, kind = ("code", "int") if isinstance(step, Dictionary) else ("count", "bigint")
+                return f"coalesce({self.look_up(step, self.column_table(column), kind)}, 0)", kind
+            case ClickRate():
+                rate = f"coalesce({self.look_up(step, self._lifts, 'double')}, 1D)"
+                return rate if step.relative else f"least({rate} * {_prior(step, self._part)}, 1D)", "double"
+            case Cross():
+                return self.joined(step.inputs), "string"
+            case Fallback():
+                is_unknown = sql.among(self.text(step.inputs[0]), ["", *step.placeholders])
+                others = f"concat('|', {self.joined(step.inputs[1:])})"
+                return f"IF({is_unknown}, {others}, {self.joined(step.inputs[:1])})", "string"
+            case Flag():
+                source, value = step.inputs[0], sql.literal(step.value)
+                is_list = self.kind(source) == "array<string>"
+                holds = f"array_contains({self[source]}, {value})" if is_list else f"{self.text(source)} = {value}"
+                return f"IF({holds}, 1, 0)", "int"
+            case Leaf():
+                return self.leaf(step.inputs[0], step.tree), "int"
+            case Score():
+                weights = enumerate(step.millionths)
+                terms = [f"{sql.integers(each, 'BIGINT')}[{self.leaf(step.inputs[0], k)}]" for k, each in weights]
+                return f"{_balanced_sum(terms)} / 1e6D", "double"
+        return _unary(step, self[step.inputs[0]], self.kind(step.inputs[0]))
+
+    def _column_table(self, column: str) -> Callable[[], DataFrame]:
+        kind = Dictionary if column == "code" else Count
+        slots = ", ".join(str(step.slot) for step in self.steps.values() if isinstance(step, kind))
+        table = self.tables["values"].where(f"slot IN ({slots})").selectExpr("xxhash64(slot, value)", column)
+        return lambda: table
+
+    def _lifts(self) -> DataFrame:
+        return self._lift_table
+
+    @cached_property
+    def _lift_table(self) -> DataFrame:
+        steps = [step for step in self.steps.values() if isinstance(step, ClickRate)]
+        smoothing = by_slot({step.slot: sql.double(step.smoothing) for step in steps})
+        lift = f"(clicks + {smoothing}) / (count * {_prior(steps[0], 'part')} + {smoothing})"
+        table = self.tables["rates"].where(f"slot IN ({', '.join(str(step.slot) for step in steps)})")
+        table = table.where("part IS NULL") if self.rows.part == NO_PART else table
+        return table.selectExpr("xxhash64(slot, value, part)", lift)
+
+    def _leaf(self, forest_name: str, number: int) -> str:
+        forest = self.steps[forest_name]
+        assert isinstance(forest, Forest)
+        tree = forest.trees[number]
+        used = {tree.input[node] for path in tree.paths.values() for node, _ in path}
+        inputs = {position: (self[name], self.kind(name)) for position in used if (name := forest.inputs[position])}
+        return self.rows.frame.let(_branch(tree, 0, inputs), "int")
+
+
+def by_slot(expressions: Mapping[int, str]) -> str:
+    """A constant that depends on a table row's slot."""
+    return f"{sql.call('array', (expressions.get(slot, 'NULL') for slot in range(max(expressions) + 1)))}[slot]"
+
+
+def _prior(step: ClickRate, part: str) -> str:
+    priors = sql.call("map", (f"{number}, {sql.double(prior)}" for number, prior in step.part_priors))
+    return f"coalesce(try_element_at({priors}, {part}), {sql.double(step.prior)})"
+
+
+def _balanced_sum(terms: Sequence[str]) -> str:
+    half = len(terms) // 2
+    return f"({_balanced_sum(terms[:half])} + {_balanced_sum(terms[half:])})" if half else terms[0]
+
+
+def _compared(value: str, kind: str, operator: str, bound: float) -> str:
+    """`float(value) < bound`, or `>=`. Integers are compared as such where that is the same, as it is faster."""
+    if kind == "double" or abs(bound) >= 2**53:
+        return f"CAST({value} AS DOUBLE) {operator} {sql.double(bound)}"
+    return f"{value} {operator} {math.ceil(bound)}{'L' if kind == 'bigint' else ''}"
+
+
+def _branch(tree: Tree, node: int, inputs: Mapping[int, tuple[str, str]]) -> str:
+    if tree.left[node] < 0:
+        return str(tree.leaves.index(node))
+    left, right = _branch(tree, tree.left[node], inputs), _branch(tree, tree.right[node], inputs)
+    value, kind = inputs[tree.input[node]]
+    # A null condition takes the second branch.
+    if tree.missing_left[node]:
+        return f"IF({_compared(value, kind, '>=', tree.threshold[node])}, {right}, {left})"
+    return f"IF({_compared(value, kind, '<', tree.threshold[node])}, {left}, {right})"
+
+
+def _bisect(value: str, kind: str, edges: Sequence[float], low: int, high: int) -> str:
+    if low == high:
+        return str(low)
+    middle = (low + high) // 2
+    below, above = _bisect(value, kind, edges, low, middle), _bisect(value, kind, edges, middle + 1, high)
+    return f"IF({_compared(value, kind, '<', edges[middle])}, {below}, {above})"
+
+
+def _unary(step: Any, value: str, kind: str) -> tuple[str, str]:
+    match step:
+        case TimePart():
+            seconds, start, length = step.cycle
+            return f"pmod(floor({value} / {seconds}D) + {start}, {length})", "bigint"
+        case Scale():
+            number = f"CAST({value} AS DOUBLE)"
+            number = f"signum({number}) * log1p(abs({number}))" if step.log else number
+            scaled = f"({number} - {sql.double(step.shift)}) * {sql.double(step.factor)}"
+            return scaled if step.factor else f"IF({value} IS NULL, NULL, 0D)", "double"
+        case Bins():
+            last = len(step.edges)
+            return f"IF({value} IS NULL, {last + 1}, {_bisect(value, kind, step.edges, 0, last)})", "int"
+        case Modulo():
+            number = f"try_cast(nullif({value}, '') AS DECIMAL(38, 0))" if kind == "string" else value
+            return f"coalesce(CAST(pmod({number}, {step.divisor}) AS INT), {step.divisor})", "int"
+        case LogSquared():
+            return _log_squared(step, value, kind), "bigint"
+        case Tags():
+            return f"transform({value}, item -> {_tag_code(step.values)})", "array<int>"
+    raise TypeError(step)
+
+
+def _log_squared(step: LogSquared, value: str, kind: str) -> str:
+    whole = f"floor({value})" if kind == "double" else value  # saturates at the ends of 64 bits
+    square = f"pow(ln({whole}), 2)"
+    nearest, edges = f"CAST(rint({square}) AS INT)", sql.integers(log_squared_edges(), "BIGINT")
+    exact = f"{nearest} - IF({whole} >= get({edges}, {nearest}), 0, 1)"
+    large = f"{step.LAST_SMALL} + IF({whole} < {_LOG_IS_EXACT_BELOW}, floor({square}), {exact})"
+    branches = [
+        (f"{value} IS NULL", "0L"),
+        (f"{value} >= 3", large if step.top is None else f"least({large}, {step.top})"),
+        (f"{value} >= {step.LOWEST}", f"{whole} + {step.ZERO}"),
+    ]
+    return sql.case(branches, whole if step.top is None else "1")
+
+
+def _tag_code(values: Sequence[str]) -> str:
+    """A hash table made of literals, as a join cannot reach inside a list. A bucket reads `0 HEX:code HEX:code`."""
+    buckets = ["0"] * (len(values) + 1)
+    for code, value in enumerate(values, 1):
+        buckets[zlib.crc32(value.encode()) % len(buckets)] += f" {value.encode().hex().upper()}:{code}"
+    bucket = f"{sql.texts(buckets)}[CAST(crc32(CAST(item AS BINARY)) % {len(buckets)} AS INT)]"
+    return f"CAST(substring_index(substring_index({bucket}, concat(' ', hex(item), ':'), -1), ' ', 1) AS INT)"

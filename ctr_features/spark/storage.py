@@ -1,0 +1,133 @@
+"""Files on any Hadoop file system, from the driver."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from pyspark.sql import SparkSession
+
+from ctr_features.errors import FeatureError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_COPY_BUFFER = 1 << 20
+
+
+class File(NamedTuple):
+    path: str
+    size: int
+    modified: int
+
+
+def shown(path: str) -> str:
+    return path.removeprefix("file:")
+
+
+def unglobbed(path: str) -> str:
+    """Spark's readers take every path for a pattern."""
+    return "".join(f"\\{character}" if character in "\\*?[]{}" else character for character in path)
+
+
+def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """A call to an object store is mostly waiting."""
+    with ThreadPoolExecutor(16) as pool:
+        return list(pool.map(function, items))
+
+
+class Storage:
+    def __init__(self, spark: SparkSession) -> None:
+        self.jvm: Any = spark.sparkContext._jvm
+        self.conf = spark.sparkContext._jsc.hadoopConfiguration()
+        self.hadoop_path = self.jvm.org.apache.hadoop.fs.Path
+
+    def _at(self, path: str) -> tuple[Any, Any]:
+        hadoop_path = self.hadoop_path(path)
+        return hadoop_path.getFileSystem(self.conf), hadoop_path
+
+    def qualified(self, path: str) -> str:
+        system, hadoop_path = self._at(path)
+        return system.makeQualified(hadoop_path).toString()
+
+    def is_inside(self, path: str, folder: str) -> bool:
+        real, real_folder = (
+            str(Path(shown(each)).resolve()) if each.startswith("file:") else each
+            for each in map(self.qualified, (path, folder))
+        )
+        return f"{real}/".startswith(f"{real_folder.rstrip('/')}/")
+
+    def exists(self, path: str) -> bool:
+        system, hadoop_path = self._at(path)
+        return system.exists(hadoop_path)
+
+    def is_folder(self, path: str) -> bool:
+        system, hadoop_path = self._at(path)
+        return system.isDirectory(hadoop_path)
+
+    def names(self, folder: str) -> list[str]:
+        system, hadoop_path = self._at(folder)
+        statuses = system.listStatus(hadoop_path) if system.exists(hadoop_path) else []
+        return sorted(status.getPath().getName() for status in statuses)
+
+    def files(self, pattern: str) -> list[File]:
+        """The files at a path or pattern. As in Spark, those in a folder that start with `_` or `.` are not data."""
+        system, hadoop_path = self._at(pattern)
+        if system.exists(hadoop_path):
+            return list(self._walk(system, [system.getFileStatus(hadoop_path)]))
+        return list(self._walk(system, filter(_is_data, system.globStatus(hadoop_path) or [])))
+
+    def _walk(self, system: Any, statuses: Iterable[Any]) -> Iterator[File]:
+        for status in statuses:
+            if status.isDirectory():
+                yield from self._walk(system, filter(_is_data, system.listStatus(status.getPath())))
+            else:
+                yield File(status.getPath().toString(), status.getLen(), status.getModificationTime())
+
+    def open(self, path: str, codec: str | None = None) -> Any:
+        system, hadoop_path = self._at(path)
+        stream = system.open(hadoop_path)
+        if codec:
+            factory = self.jvm.org.apache.hadoop.io.compress.CompressionCodecFactory(self.conf)
+            stream = factory.getCodecByName(codec).createInputStream(stream)
+        return closing(stream)
+
+    def read(self, path: str, most: int = 2**31 - 9, codec: str | None = None) -> bytes:
+        if not self.exists(path):
+            raise FileNotFoundError(path)
+        with self.open(path, codec) as stream:
+            return bytes(stream.readNBytes(most))
+
+    def write(self, path: str, text: str) -> None:
+        """The file appears whole or not at all."""
+        system, partial = self._at(f"{path}.partial")
+        with closing(system.create(partial, True)) as stream:
+            stream.write(bytearray(text.encode()))
+        self.delete(path)
+        self.move(f"{path}.partial", path)
+
+    def concatenate(self, sources: Iterable[str], target: str, codec: str | None = None) -> None:
+        system, hadoop_path = self._at(target)
+        with closing(system.create(hadoop_path, True)) as output:
+            for source in sources:
+                with self.open(source, codec) as stream:
+                    self.jvm.org.apache.hadoop.io.IOUtils.copyBytes(stream, output, _COPY_BUFFER, False)
+
+    def make_folder(self, path: str) -> None:
+        system, hadoop_path = self._at(path)
+        if not system.mkdirs(hadoop_path):
+            raise FeatureError(f"Cannot create {shown(path)}. Check the path and your permissions.")
+
+    def move(self, source: str, target: str) -> None:
+        system, hadoop_path = self._at(source)
+        if not system.rename(hadoop_path, self.hadoop_path(target)):
+            raise FeatureError(f"Cannot move {shown(source)} to {shown(target)}. Check your permissions.")
+
+    def delete(self, path: str) -> None:
+        system, hadoop_path = self._at(path)
+        system.delete(hadoop_path, True)
+
+
+def _is_data(status: Any) -> bool:
+    name = status.getPath().getName()
+    return not name.startswith(("_", ".")) or "=" in name

@@ -1,0 +1,108 @@
+"""Encodes rows and writes them in order."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pyspark.sql import DataFrame, Observation
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructField, StructType
+
+from ctr_features import sql
+from ctr_features.formats.base import Format, OutputColumn, TextFormat
+from ctr_features.model.model import Model
+from ctr_features.report.sample import Sample
+from ctr_features.spark.fields import Fields
+from ctr_features.spark.probes import probe, sample_rows
+from ctr_features.spark.rows import Rows
+from ctr_features.spark.steps import Tables
+from ctr_features.spark.storage import Storage, in_parallel
+
+SUFFIXES = {"none": "", "gzip": ".gz", "bzip2": ".bz2"}
+
+
+class Written(NamedTuple):
+    rows: int
+    labelled: int
+    clicks: int
+    sample: Sample
+
+
+def id_columns(model: Model, rows: Rows) -> list[OutputColumn]:
+    types = {column.name: column.type for column in model.columns}
+    spelled = {"text": "nullif({}, '')", "big_integer": "nullif({}, '')", "time": "timestamp_seconds({})"}
+    return [OutputColumn(name, spelled.get(types[name], "{}").format(rows.values[name])) for name in model.input.ids]
+
+
+def named(data: DataFrame, columns: Sequence[OutputColumn]) -> DataFrame:
+    """Give the columns of a `Frame.select` their names and, for vectors, their type."""
+    selected = []
+    for position, column in enumerate(columns):
+        value = F.col(f"_out{position}")
+        if column.is_vector:
+            from pyspark.ml.linalg import VectorUDT  # it needs numpy, which text formats do not
+
+            value = F.from_json(value, StructType([StructField("vector", VectorUDT())]))["vector"]
+        selected.append(value.alias(column.name))
+    return data.select(*selected)
+
+
+def encoded(output: Format, tables: Tables, rows: Rows, expected_rows: int) -> tuple[DataFrame, Observation]:
+    """The output's rows, and their figures, which are gathered as they pass."""
+    fields = Fields(output.model, tables, rows)
+    columns = output.columns(fields, rows.label)
+    if not isinstance(output, TextFormat):
+        columns = id_columns(output.model, rows) + columns
+    share = sample_rows(output.model) / max(1, expected_rows)
+    is_sampled = rows.frame.let(f"{sql.uniform(rows.identity, output.model.seed, 'report')} < {sql.double(share)}", "boolean")
+    observation = Observation()
+
+    def watch(data: DataFrame, watched: list[str]) -> DataFrame:
+        label, sampled = watched
+        figures = ["count(1)", f"count({label})", f"coalesce(sum({label}), 0)", f"array_join(collect_list({sampled}), '\n')"]
+        return data.observe(observation, *(F.expr(figure).alias(name) for name, figure in zip(Written._fields, figures, strict=True)))
+
+    watched = [rows.label, f"IF({is_sampled}, {probe(fields)}, NULL)"]
+    return named(rows.frame.select([column.sql for column in columns], watched, watch), columns), observation
+
+
+def write_rows(output: Format, tables: Tables, rows: Rows, expected_rows: int, folder: str | None) -> Written:
+    """With no folder, only the figures are gathered."""
+    data, observation = encoded(output, tables, rows, expected_rows)
+    compression = output.model.output["compression"]
+    if folder is None:
+        data.write.mode("overwrite").format("noop").save()
+    elif isinstance(output, TextFormat):
+        data.write.option("compression", compression).text(folder)
+    else:
+        data.write.option("compression", "snappy" if compression == "none" else "gzip").parquet(folder)
+    figures = observation.get
+    return Written(**figures | {"sample": Sample(output.model, figures["sample"])})
+
+
+def write_ids(model: Model, rows: Rows, folder: str) -> None:
+    """JSON lines: an id stays exact text, and one with a line break still takes one line."""
+    columns = id_columns(model, rows)
+    data = named(rows.frame.select([column.sql for column in columns]), columns)
+    data.write.options(compression=model.output["compression"], ignoreNullFields="false").json(folder)
+
+
+def publish(storage: Storage, folder: str, order: Sequence[int], target: str, ending: str, single_file: bool) -> None:
+    """Move Spark's part files to `target`, in the input's order.
+
+    `ending` names the set, as libffm caches by file name alone, and would mistake valid's parts for train's.
+    """
+    ranks = {partition: rank for rank, partition in enumerate(order)}
+    numbered = [(int(match[1]), name) for name in storage.names(folder) if (match := re.match(r"part-([0-9]+)", name))]
+    parts = [f"{folder}/{name}" for _, name in sorted((ranks[p], name) for p, name in numbered if p in ranks)]
+    ordered = f"{folder}-ordered"
+    if not single_file:
+        storage.make_folder(ordered)
+        digits = max(5, len(str(len(parts))))
+        in_parallel(lambda n: storage.move(parts[n], f"{ordered}/part-{n:0{digits}d}-{ending}"), range(len(parts)))
+    elif len(parts) == 1:
+        [ordered] = parts
+    else:
+        storage.concatenate(parts, ordered)
+    storage.move(ordered, target)
+    storage.delete(folder)

@@ -1,0 +1,10 @@
+"""Criteo's log to libffm lines with boosted-tree leaves."""
+
+import sys
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parent.parent))  # a checkout works without being installed
+
+from ctr_features.cli import job
+
+job("criteo_ffm")

@@ -1,0 +1,10 @@
+"""Any log, by the recipe given with --recipe."""
+
+import sys
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parent.parent))  # a checkout works without being installed
+
+from ctr_features.cli import job
+
+job()
