@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ctr_features import arguments
 from ctr_features.errors import FeatureError
+from ctr_features.launch.class_sharing import archive_classes
 from ctr_features.options import Options
 from ctr_features.recipe import with_settings
 from ctr_features.summary import summary
@@ -46,7 +47,9 @@ def _run(options: Options) -> None:
         raise FeatureError("This command needs pyspark, which a serving install leaves out. Run: pip install pyspark")
     from ctr_features.spark.run import run
 
-    print(summary(run(options)))
+    print(summary(run(options)), flush=True)
+    if "PYSPARK_GATEWAY_PORT" not in os.environ:  # under spark-submit the JVM is not ours
+        archive_classes()
 
 
 def _init(given: argparse.Namespace) -> None:

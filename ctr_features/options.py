@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+TABLE_PREFIX = "table:"
+
 
 @dataclass(frozen=True)
 class Options:

@@ -4,22 +4,44 @@ import os
 import sys
 from pathlib import Path
 
+from ctr_features.launch.class_sharing import class_sharing_options
 from ctr_features.launch.java import use_java
+from ctr_features.options import Options
 
 _QUIET_LOG = Path(__file__).with_name("quiet.log4j2.properties")
+_SMALL_BYTES = 15 << 20
+_JVM_OPTIONS = [
+    "-XX:+IgnoreUnrecognizedVMOptions",
+    "-XX:+UseParallelGC",  # the best throughput, and pauses do not matter
+    "-XX:+UseTransparentHugePages",
+    "-XX:MetaspaceSize=512m",  # else loading Spark's classes sets off full collections
+    "-XX:ReservedCodeCacheSize=256m",
+    # Ten times the usual, so that the optimising compiler spends its time on the rows' code and not on the planner's.
+    "-XX:Tier4InvocationThreshold=60000",
+    "-XX:Tier4MinInvocationThreshold=10000",
+    "-XX:Tier4CompileThreshold=200000",
+    "-XX:Tier4BackEdgeThreshold=200000",
+]
 
 
-def local_settings(verbose: bool) -> dict[str, str]:
+def local_settings(run: Options) -> dict[str, str]:
     """Also sets the environment that Spark's scripts read."""
     use_java()
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     megabytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
-    heap = min(megabytes // 2, max(4096, 1024 * (os.cpu_count() or 1)))
-    options = ["-XX:+UseParallelGC"]  # the best throughput, and pauses do not matter
-    if not verbose:
+    memory = os.environ.get("SPARK_DRIVER_MEMORY", f"{min(megabytes // 2, max(4096, 1024 * (os.cpu_count() or 1)))}m")
+    options = [*_JVM_OPTIONS, f"-Xms{memory}", *class_sharing_options()]
+    if _is_small(run):
+        options.append("-XX:TieredStopAtLevel=1")  # the run would end before the optimising compiler paid off
+    if not run.verbose:
         options.append(f"-Dlog4j2.configurationFile={_QUIET_LOG.as_uri()}")
     return {
-        "spark.driver.memory": os.environ.get("SPARK_DRIVER_MEMORY", f"{heap}m"),
+        "spark.driver.memory": memory,
         "spark.driver.extraJavaOptions": " ".join(options),
     }
+
+
+def _is_small(run: Options) -> bool:
+    paths = [path for paths in run.inputs.values() for path in paths]
+    return all(map(os.path.isfile, paths)) and sum(map(os.path.getsize, paths)) < _SMALL_BYTES

@@ -16,6 +16,7 @@ from ctr_features.features.trees import LARGEST_INPUT
 from ctr_features.spark.failures import is_from_spark, java_trace
 from ctr_features.spark.steps import Values
 
+_FEWEST_ROWS_TO_DISTRIBUTE = 50_000  # these train in a fraction of the time that a worker takes to start
 _ROWS_PER_WORKER = 100_000  # with fewer, another worker costs more to start than it saves
 _FEWEST_ROWS_PER_WORKER = 200  # so that none is ever left empty, which crashes XGBoost
 _ATTEMPTS = 3
@@ -65,6 +66,7 @@ def train(
     spark = data.sparkSession
     if allocates_dynamically(spark):
         note("Dynamic allocation rules out distributed XGBoost, so the trees are trained in one process, on the driver.")
+    if allocates_dynamically(spark) or (rows < _FEWEST_ROWS_TO_DISTRIBUTE and not request.workers):
         booster, workers = _train_on_driver(data, names, settings), 1
     else:
         for attempt in range(1, _ATTEMPTS + 1):
@@ -116,7 +118,7 @@ def _train_on_workers(data: DataFrame, names: list[str], settings: dict[str, Any
         objective="binary:logistic",
         launch_tracker_on_driver=False,  # so that each attempt has its own
         verbose=False,
-        **settings,
+        **{"verbosity": 0} | settings,
     )
     return estimator.fit(data).get_booster()
 

@@ -24,7 +24,7 @@ def _grouped(values: Values, keys: Sequence[str], are_lists: bool, part: Sequenc
     rows = values.rows
     names = ["keys", "label", "part"][: 2 + len(part)]
     data = rows.frame.select([sql.call("array", keys), f"coalesce({rows.label}, 0)", *part]).toDF(*names)
-    data = data.selectExpr("posexplode(keys) AS (position, value)", *names[1:])
+    data = data.selectExpr("posexplode_outer(keys) AS (position, value)", *names[1:])
     if are_lists:
         data = data.selectExpr("position", "explode(array_distinct(value)) AS value", *names[1:])
     return data.groupBy("position", "value", *names[2:]).agg(F.count("*").alias("count"), F.sum("label").alias("clicks"))

@@ -16,7 +16,7 @@ from ctr_features.model.lookups import Dictionary
 from ctr_features.model.model import Model
 from ctr_features.model.steps import Coded, LogSquared
 from ctr_features.spark.rows import Rows
-from ctr_features.spark.steps import Tables, Values, by_slot
+from ctr_features.spark.steps import Tables, Values, by_slot, table_key
 
 _MOST_LITERAL_TOKENS = 4096
 
@@ -121,7 +121,7 @@ class Fields:
                 prefix, shift = each(lambda *m: sql.literal(m[2].prefix)), each(lambda *m: m[2].shift)
                 entry = f"concat({prefix}, CAST({entry} + {shift} AS STRING), '{':1' * has_value}')"
             rows = self.values.tables["values"].where(f"slot IN ({', '.join(map(str, members))})")
-            return rows.selectExpr("xxhash64(slot, value)", entry)
+            return rows.selectExpr(table_key(), entry)
 
         return members, cache(table)
 

@@ -13,7 +13,6 @@ from ctr_features.layout import HEAD_LINES, head_lines
 from ctr_features.spark.failures import java_trace
 from ctr_features.spark.storage import File, Storage, in_parallel, shown, unglobbed
 
-TABLE_PREFIX = "table:"
 _CODECS = {"gzip": (rb"\x1f\x8b", ".gz"), "bzip2": (rb"BZh[1-9]", ".bz2")}
 _TABLES = {"parquet": rb"PAR1[\x00-\x1f]", "orc": rb"ORC[\x00-\x1f]"}
 _COMPRESSED_NAME = re.compile(r"\.(gz|bz2|zst|zstd|lz4|snappy|deflate)$")

@@ -23,8 +23,10 @@ _NAME = re.compile(r"\b_v[0-9]+\b")
 _NUMBERS = count()
 _PACKABLE = {"string", "int", "bigint", "double"}
 # In calls and columns, each some 50 bytes of generated code. tests/test_plans.py measures the outcome.
-_METHOD_BUDGET = 130
-_JOIN_COST = 4
+_METHOD_BUDGET = 150
+_JOIN_COST = 5
+_TOKEN = re.compile(r"CAST\(X'|\w*\(|\[|\b(?:WHEN|AND|OR|DIV|RLIKE)\b|[%/]")
+_COSTS = {"CAST(X'": 0, "(": 0, "trim(": 0, "coalesce(": 0.5, "xxhash64(": 0.5, "regexp_replace(": 4, "RLIKE": 2, "try_cast(": 2}
 # Never evaluated. `reflect` has no generated code, and is not deterministic, so Spark keeps its projection apart.
 _FENCE = "IF(spark_partition_id() < 0, length(reflect('java.lang.String', 'valueOf', 0)), {previous})"
 
@@ -56,9 +58,14 @@ class Frame:
         self.nodes[name := fresh_name()] = Node(expression, kind)
         return name
 
+    def definition(self, name: str) -> str:
+        """What a name stands for. Using that in its place spares a cheap value a copy between projections."""
+        node = self.nodes.get(name)
+        return node.expression if node and not node.table else name
+
     def look_up(self, key: str, table: Callable[[], DataFrame], kind: str) -> str:
-        """The table's value for a key, or null. Look-ups in one table share one broadcast."""
-        self.nodes[name := fresh_name()] = Node(self.let(key, "bigint"), kind, table)
+        """The table's value for a cheap key, or null. Look-ups in one table share one broadcast."""
+        self.nodes[name := fresh_name()] = Node(key, kind, table)
         return name
 
     def where(self, condition: str) -> "Frame":
@@ -100,7 +107,7 @@ class _Plan:
                 wanted += names_in([frame.nodes[name].expression])
         self.inputs = {name: names_in([node.expression]) for name, node in self.pending.items()}
         self.kinds |= {name: node.kind for name, node in self.pending.items()}
-        self.spent = 20  # on the scan
+        self.spent: float = 10  # on the scan
         self.is_fenced = False
 
     def compute_all(self) -> None:
@@ -143,7 +150,7 @@ class _Plan:
         for name in batch:
             node, key = self.pending.pop(name), fresh_name()
             assert node.table
-            matches = F.expr(f"{self.places[node.expression]} = {key}")
+            matches = F.expr(f"{self.placed(node.expression)} = {key}")
             self.data = self.data.join(node.table().toDF(key, name).hint("broadcast"), matches, "left")
             self.places[name] = name
         self.spent += len(batch) * _JOIN_COST
@@ -178,5 +185,5 @@ class _Plan:
         return _FENCE.format(previous="_fence" if self.is_fenced else "0")
 
 
-def _cost(expressions: Iterable[str]) -> int:
-    return sum(len(re.findall(r"[(\[]|\bWHEN\b|\b_v[0-9]+,", text)) - text.count("CAST(X'") for text in expressions)
+def _cost(expressions: Iterable[str]) -> float:
+    return sum(_COSTS.get(token, 1) for text in expressions for token in _TOKEN.findall(text))

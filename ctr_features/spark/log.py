@@ -15,9 +15,10 @@ from pyspark.sql import DataFrame
 
 from ctr_features import sql
 from ctr_features.errors import FeatureError
+from ctr_features.options import TABLE_PREFIX
 from ctr_features.spark import files
 from ctr_features.spark.failures import is_from_spark
-from ctr_features.spark.files import TABLE_PREFIX, File, Source
+from ctr_features.spark.files import File, Source
 from ctr_features.spark.rows import Plan, Rows
 from ctr_features.spark.scans import POSITION, SPLIT, Scan, TextScan, file_scans, read_scan, read_scans
 from ctr_features.spark.session import Cluster
@@ -94,8 +95,7 @@ class Log:
     def rider(self) -> Rider:
         rows, origin = self._start_pass()
         labels = [(f"{rows.signed_label} = {label}", f"'{kind}'") for label, kind in ((0, _ZERO), (1, _CLICK), (-1, _MINUS_ONE))]
-        is_bad = rows.frame.let(any_fails(rows.checks), "boolean")
-        kind = sql.case([(is_bad, f"'{_BAD}'"), *labels], f"'{_UNLABELLED}'")
+        kind = sql.case([(any_fails(rows.checks), f"'{_BAD}'"), *labels], f"'{_UNLABELLED}'")
         return Rider(rows, f"concat_ws(' ', {kind}, CAST(spark_partition_id() AS STRING), {origin})", self._accept)
 
     def surveyed(self) -> Survey:

@@ -30,6 +30,6 @@ def _cell(values: Values, field: Field) -> str:
         key = values.rows.frame.let(sql.call("xxhash64", map(values.text, field.inputs)), "bigint")
         return f"nullif({key}, {sql.call('xxhash64', [sql.literal('')] * len(field.inputs))})"
     if isinstance(step, Dictionary):
-        key, mark = values.key(step.name), f"IF({values.entries[step.name]} IS NULL, '{RARE}', '')"
-        return f"IF({key} = xxhash64({step.slot}, ''), NULL, concat({mark}, CAST({key} AS STRING)))"
+        key, mark = values.digest(step.inputs[0]), f"IF({values.entries[step.name]} IS NULL, '{RARE}', '')"
+        return f"IF({key} = xxhash64(''), NULL, concat({mark}, CAST({key} AS STRING)))"
     return values[field.inputs[0]]

@@ -14,7 +14,6 @@ from ctr_features.options import Options
 from ctr_features.progress import Progress
 from ctr_features.recipe import Recipe, load_recipe, parse_recipe, recipe_text
 from ctr_features.spark.failures import plain_errors
-from ctr_features.spark.files import TABLE_PREFIX
 from ctr_features.spark.job import Job, check_single_file
 from ctr_features.spark.session import start_session
 from ctr_features.spark.storage import Storage
@@ -31,10 +30,9 @@ def run(options: Options) -> dict[str, Any]:
     imports.start()
 
     progress = Progress()
-    needs_catalog = any(path.startswith(TABLE_PREFIX) for paths in options.inputs.values() for path in paths)
     with plain_errors():
         with progress.stage("start"):
-            spark = start_session(options.verbose, needs_catalog)
+            spark = start_session(options)
         imports.join()
         progress.tasks = partial(_running_tasks, spark)
         if source and not recipe:

@@ -19,10 +19,11 @@ from ctr_features.spark.files import Source
 from ctr_features.spark.frame import Frame, fresh_name
 from ctr_features.spark.rows import Plan, Rows, nested_column, table_cells, typed_rows
 from ctr_features.spark.storage import unglobbed
-from ctr_features.spark.values import Cell, Check, first_reason
+from ctr_features.spark.values import Cell, Check, first_reason, trimmed
 
 POSITION = f"(monotonically_increasing_id() & {2**33 - 1})"  # of a row in its partition
 SPLIT = "concat(input_file_block_start(), ' ', input_file_name())"
+_QUOTE = sql.literal('"')
 _BROKEN = "_ctr_features_broken"
 
 
@@ -66,27 +67,36 @@ class TextScan(Scan):
             is_heading = [sql.among(text, sorted(self.layout.headings))]
         frame = Frame(data.where(f"NOT ({' OR '.join([is_blank, *is_heading])})"))
 
-        checks = [Check(f"octet_length({text}) > {limits.LINE_BYTES}", sql.literal(f"the line {layout.TOO_LONG}"))]
-        # `split` decodes the line, so one that is not UTF-8 comes back changed.
-        checks.append(Check(f"split({text}, ',', 1)[0] <> {text}", sql.literal(f"the line {layout.NOT_UTF8}")))
+        too_long = frame.let(f"octet_length({text}) > {limits.LINE_BYTES}", "boolean")
+        checks = [Check(too_long, sql.literal(f"the line {layout.TOO_LONG}"))]
+        # `split` decodes the line, so one that is not UTF-8 comes back changed. It also finds a quote sooner
+        # than `contains` does, so the usual line is cleared of both at once.
+        is_unusual = frame.let(f"split({text}, {_QUOTE}, 2)[0] <> {text}", "boolean")
+        not_utf8 = frame.let(f"{is_unusual} AND split({text}, ',', 1)[0] <> {text}", "boolean")
+        checks.append(Check(not_utf8, sql.literal(f"the line {layout.NOT_UTF8}")))
         if self.layout.separator:
-            frame, found, check = self._delimited(frame, text, self.layout.separator)
+            found, check = self._delimited(frame, text, is_unusual, self.layout.separator)
         else:
             frame, found, check = self._json(frame, text)
         return Cells(frame, cells | found, [*checks, check], text, line)
 
-    def _delimited(self, frame: Frame, text: str, separator: str) -> tuple[Frame, dict[str, Cell], Check]:
+    def _delimited(self, frame: Frame, text: str, is_unusual: str, separator: str) -> tuple[dict[str, Cell], Check]:
         """`split` on one plain character is faster than Spark's CSV reader, and keeps the line for messages."""
-        plain = sql.literal(separator if separator.isalnum() else f"\\{separator}")
         # With quotes: mark each cell's end with \0 and its quoted part with \2 and \3, then undouble the quotes there.
         marked = f"concat({text}, {sql.literal(separator)})"
         for pattern, replacement in (layout.cell_pattern(separator), "\2$1\3$2\0"), ('"(")(?=[^\2\3]*+\3)|[\2\3]|\0\\z', "$1"):
             marked = f"regexp_replace({marked}, {sql.literal(pattern)}, {sql.literal(replacement)})"
-        quote, end = sql.literal('"'), sql.literal("\0")
-        parts = frame.let(f"IF(contains({text}, {quote}), split({marked}, {end}), split({text}, {plain}))", "array<string>")
-        cells = {name: Cell(f"get({parts}, {position})") for name, (position,) in self.layout.paths}
+        plain, end = sql.literal(separator if separator.isalnum() else f"\\{separator}"), sql.literal("\0")
+        line = frame.let(f"IF({is_unusual}, {marked}, {text})", "string")
+        mark = frame.let(f"IF({is_unusual}, {end}, {plain})", "string")
+        # A pass that only needs the first cells leaves the rest of the line whole.
+        last = max(position for _, (position,) in self.layout.paths)
+        parts = frame.let(f"split({line}, {mark}, {last + 2})", "array<string>")
+        cells = {name: Cell(frame.let(trimmed(f"get({parts}, {position})"), "string"), is_trimmed=True) for name, (position,) in self.layout.paths}
+        width = f"({last + 1} + size(split(get({parts}, {last + 1}), {mark})))"
+        width = frame.let(f"IF(size({parts}) > {last + 1}, {width}, size({parts}))", "int")
         advice = sql.literal(f" cells, where {self.layout.width} are expected. {layout.CELLS_ADVICE}")
-        return frame, cells, Check(f"size({parts}) <> {self.layout.width}", f"concat('the row has ', size({parts}), {advice})")
+        return cells, Check(f"{width} <> {self.layout.width}", f"concat('the row has ', {width}, {advice})")
 
     def _json(self, frame: Frame, text: str) -> tuple[Frame, dict[str, Cell], Check]:
         paths = dict(self.layout.paths) | {_BROKEN: (_BROKEN,)}
@@ -95,7 +105,7 @@ class TextScan(Scan):
         data = frame.data.withColumn(parsed, F.from_json(text, _all_strings(list(paths.values())), options))
         values = [nested_column((parsed, *path)).alias(names[name]) for name, path in paths.items()]
         check = Check(f"{names.pop(_BROKEN)} IS NOT NULL", sql.literal(f"the line {layout.NOT_JSON}"))
-        return Frame(data.select(*frame.data.columns, *values)), {name: Cell(names[name]) for name in names}, check
+        return replace(frame, data=data.select(*frame.data.columns, *values)), {name: Cell(names[name]) for name in names}, check
 
 
 def _all_strings(paths: Sequence[Path]) -> StructType:

@@ -9,7 +9,9 @@ from typing import Any
 from pyspark import SparkConf, SparkContext
 from pyspark.sql import SparkSession
 
+from ctr_features.launch.class_sharing import note_class_path
 from ctr_features.launch.local import local_settings
+from ctr_features.options import TABLE_PREFIX, Options
 from ctr_features.spark.storage import Storage
 
 _SPLIT_SIZE = "spark.sql.files.maxPartitionBytes"
@@ -29,9 +31,11 @@ _REQUIRED = {
 _DEFAULTS = {
     "spark.sql.ansi.enabled": "false",  # no result depends on it, and its code is larger
     "spark.sql.constraintPropagation.enabled": "false",  # slow to plan over many joins
+    "spark.sql.optimizer.dynamicPartitionPruning.enabled": "false",  # likewise, and these two never apply
+    "spark.sql.optimizer.runtime.bloomFilter.enabled": "false",
     "spark.sql.codegen.hugeMethodLimit": "8000",  # the JIT's own limit, as a net below Frame's estimates
     "spark.sql.codegen.methodSplitThreshold": "20000",  # in characters: about one tree to a method
-    "spark.sql.codegen.aggregate.fastHashMap.capacityBit": "20",
+    "spark.sql.codegen.aggregate.fastHashMap.capacityBit": "18",
     "spark.sql.broadcastTimeout": "7200",
     "spark.sql.maxPlanStringLength": "2000",  # plans are printed for listeners, and trees make them huge
     "spark.sql.ui.explainMode": "simple",
@@ -39,25 +43,26 @@ _DEFAULTS = {
     "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
     "spark.driver.maxResultSize": "0",  # the tables pass through the driver; limits.VOCABULARY bounds them
     "spark.scheduler.barrier.maxConcurrentTasksCheck.maxFailures": "2",  # else ten minutes
-    "spark.ui.showConsoleProgress": "false",
 }
 
 
-def start_session(verbose: bool = False, needs_catalog: bool = False) -> SparkSession:
+def start_session(run: Options) -> SparkSession:
     if SparkContext._gateway is None and "PYSPARK_GATEWAY_PORT" not in os.environ:  # not under spark-submit
-        SparkContext._ensure_initialized(conf=SparkConf().setAll(list(local_settings(verbose).items())))
+        SparkContext._ensure_initialized(conf=SparkConf().setAll(list(local_settings(run).items())))
     SparkContext._ensure_initialized()
     conf = SparkConf()
+    note_class_path(SparkContext._jvm.System.getProperty("java.class.path"))  # type: ignore[union-attr]
     if conf.get("spark.master", "local").partition("[")[0] == "local":
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         for key, value in {"spark.ui.enabled": "false", "spark.driver.host": "127.0.0.1"}.items():
             conf.setIfMissing(key, value)
-    if not verbose:
+    if not run.verbose:
         log4j = SparkContext._jvm.org.apache.logging.log4j  # type: ignore[union-attr]
         log4j.core.config.Configurator.setAllLevels("", log4j.Level.OFF)
     for key, value in _DEFAULTS.items():
         conf.setIfMissing(key, value)
-    builder = SparkSession.builder.config(conf=conf).appName("ctr-features")
+    builder = SparkSession.builder.config(conf=conf).config("spark.ui.showConsoleProgress", "false").appName("ctr-features")
+    needs_catalog = any(path.startswith(TABLE_PREFIX) for paths in run.inputs.values() for path in paths)
     return (builder.enableHiveSupport() if needs_catalog else builder).getOrCreate()
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from ctr_features import sql
-from ctr_features.model.forest import Forest, Leaf, Score, Tree
+from ctr_features.model.forest import Forest, Leaf, Score
 from ctr_features.model.lookups import ClickRate, Count, Dictionary, Lookup
 from ctr_features.model.schema import Column
 from ctr_features.model.steps import (
@@ -42,7 +42,7 @@ class Values:
         self.known = dict(rows.values)
         self.entries: dict[str, str] = {}  # by dictionary, a look-up that is null for a rare value
         self.leaf = cache(self._leaf)
-        self.key = cache(self._key)
+        self.digest = cache(self._digest)
         self.column_table = cache(self._column_table)
 
     def __getitem__(self, name: str) -> str:
@@ -64,15 +64,22 @@ class Values:
         return sql.call("concat_ws", [bar, *(f"replace({text}, {bar}, concat({slash}, {bar}))" for text in texts)])
 
     def look_up(self, step: Lookup, table: Callable[[], DataFrame], kind: str) -> str:
-        entry = self.rows.frame.look_up(self.key(step.name), table, kind)
+        key = table_key(str(step.slot), self.digest(step.inputs[0]), self._part if isinstance(step, ClickRate) else None)
+        entry = self.rows.frame.look_up(key, table, kind)
         self.entries.setdefault(step.name, entry)
         return entry
 
-    def _key(self, name: str) -> str:
-        step = self.steps[name]
-        assert isinstance(step, Lookup)
-        part = f", {self._part}" if isinstance(step, ClickRate) else ""  # a null part is skipped
-        return self.rows.frame.let(f"xxhash64({step.slot}, {self.text(step.inputs[0])}{part})", "bigint")
+    def _digest(self, name: str) -> str:
+        """A text's 64-bit hash stands for it in look-ups and flags, as texts are slow to copy and compare."""
+        frame = self.rows.frame
+        text = self.text(name) if name in self.steps else frame.definition(self.text(name))
+        return frame.let(f"xxhash64({text})", "bigint")
+
+    def _flag(self, step: Flag) -> str:
+        source, value = step.inputs[0], sql.literal(step.value)
+        if self.kind(source) == "array<string>":
+            return f"array_contains({self[source]}, {value})"
+        return f"{self.digest(source)} = xxhash64({value})"
 
     @cached_property
     def _part(self) -> str:
@@ -93,10 +100,7 @@ class Values:
                 others = f"concat('|', {self.joined(step.inputs[1:])})"
                 return f"IF({is_unknown}, {others}, {self.joined(step.inputs[:1])})", "string"
             case Flag():
-                source, value = step.inputs[0], sql.literal(step.value)
-                is_list = self.kind(source) == "array<string>"
-                holds = f"array_contains({self[source]}, {value})" if is_list else f"{self.text(source)} = {value}"
-                return f"IF({holds}, 1, 0)", "int"
+                return f"IF({self._flag(step)}, 1, 0)", "int"
             case Leaf():
                 return self.leaf(step.inputs[0], step.tree), "int"
             case Score():
@@ -108,7 +112,7 @@ class Values:
     def _column_table(self, column: str) -> Callable[[], DataFrame]:
         kind = Dictionary if column == "code" else Count
         slots = ", ".join(str(step.slot) for step in self.steps.values() if isinstance(step, kind))
-        table = self.tables["values"].where(f"slot IN ({slots})").selectExpr("xxhash64(slot, value)", column)
+        table = self.tables["values"].where(f"slot IN ({slots})").selectExpr(table_key(), column)
         return lambda: table
 
     def _lifts(self) -> DataFrame:
@@ -121,15 +125,30 @@ class Values:
         lift = f"(clicks + {smoothing}) / (count * {_prior(steps[0], 'part')} + {smoothing})"
         table = self.tables["rates"].where(f"slot IN ({', '.join(str(step.slot) for step in steps)})")
         table = table.where("part IS NULL") if self.rows.part == NO_PART else table
-        return table.selectExpr("xxhash64(slot, value, part)", lift)
+        return table.selectExpr(table_key(part="part"), lift)
 
     def _leaf(self, forest_name: str, number: int) -> str:
         forest = self.steps[forest_name]
         assert isinstance(forest, Forest)
         tree = forest.trees[number]
-        used = {tree.input[node] for path in tree.paths.values() for node, _ in path}
-        inputs = {position: (self[name], self.kind(name)) for position in used if (name := forest.inputs[position])}
-        return self.rows.frame.let(_branch(tree, 0, inputs), "int")
+
+        def branch(node: int) -> str:
+            if tree.left[node] < 0:
+                return str(tree.leaves.index(node))
+            left, right = branch(tree.left[node]), branch(tree.right[node])
+            name, bound = forest.inputs[tree.input[node]], tree.threshold[node]
+            if isinstance(flag := self.steps.get(name), Flag) and 0 < bound <= 1:
+                return f"IF({self._flag(flag)}, {right}, {left})"
+            if tree.missing_left[node]:  # a null condition takes the second branch
+                return f"IF({_compared(self[name], self.kind(name), '>=', bound)}, {right}, {left})"
+            return f"IF({_compared(self[name], self.kind(name), '<', bound)}, {left}, {right})"
+
+        return self.rows.frame.let(branch(0), "int")
+
+
+def table_key(slot: str = "slot", digest: str = "xxhash64(value)", part: str | None = None) -> str:
+    """By default, of a table's row. A null part is skipped, which gives a new row's key."""
+    return f"xxhash64({digest}, {slot}, {part})" if part else f"({digest} ^ {slot})"
 
 
 def by_slot(expressions: Mapping[int, str]) -> str:
@@ -152,17 +171,6 @@ def _compared(value: str, kind: str, operator: str, bound: float) -> str:
     if kind == "double" or abs(bound) >= 2**53:
         return f"CAST({value} AS DOUBLE) {operator} {sql.double(bound)}"
     return f"{value} {operator} {math.ceil(bound)}{'L' if kind == 'bigint' else ''}"
-
-
-def _branch(tree: Tree, node: int, inputs: Mapping[int, tuple[str, str]]) -> str:
-    if tree.left[node] < 0:
-        return str(tree.leaves.index(node))
-    left, right = _branch(tree, tree.left[node], inputs), _branch(tree, tree.right[node], inputs)
-    value, kind = inputs[tree.input[node]]
-    # A null condition takes the second branch.
-    if tree.missing_left[node]:
-        return f"IF({_compared(value, kind, '>=', tree.threshold[node])}, {right}, {left})"
-    return f"IF({_compared(value, kind, '<', tree.threshold[node])}, {left}, {right})"
 
 
 def _bisect(value: str, kind: str, edges: Sequence[float], low: int, high: int) -> str:

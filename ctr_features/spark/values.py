@@ -22,6 +22,7 @@ _EXACT = sql.double(2**53)
 class Cell(NamedTuple):
     sql: str
     type: str = "string"  # as Spark prints it
+    is_trimmed: bool = False  # and never null
 
 
 class Check(NamedTuple):
@@ -47,8 +48,7 @@ def read_column(frame: Frame, cell: Cell, column: Column, nulls: Sequence[str]) 
         missing = {"text": "{} = ''", "big_integer": "{} = ''", "list": "size({}) = 0"}.get(column.type, "{} IS NULL")
         reason = f"column {column.name!r}: the value {values.MISSING_COMPLAINT}"
         checks.append(Check(missing.format(value), sql.literal(reason)))
-    # A text is cheaper to take from its cell again than to copy.
-    return Typed(frame.let(value, SQL_TYPES[column.type]) if column.type in SQL_TYPES else value, checks)
+    return Typed(frame.let(value, SQL_TYPES.get(column.type, "string")), checks)
 
 
 def read_label(cell: Cell, name: str, nulls: Sequence[str], required: bool) -> Typed:
@@ -60,6 +60,10 @@ def read_label(cell: Cell, name: str, nulls: Sequence[str], required: bool) -> T
     if required:
         checks.append(Check(f"{text} = ''", sql.literal(f"column {name!r}: a training row needs a label. Fill it in")))
     return Typed(label, checks)
+
+
+def trimmed(text: str) -> str:
+    return f"coalesce(trim({text}), '')"
 
 
 def any_fails(checks: Sequence[Check]) -> str:
@@ -76,12 +80,14 @@ def _reason(name: str, cell: Cell, complaint: str) -> str:
 
 
 def _as_text(cell: Cell, nulls: Sequence[str]) -> str:
-    if cell.type in _FLOATING:
+    if cell.is_trimmed:
+        text = cell.sql
+    elif cell.type in _FLOATING:
         whole = f"CAST(CAST({cell.sql} AS BIGINT) AS STRING)"
-        text = sql.case([(f"isnan({cell.sql})", "''"), (_is_whole(cell.sql), whole)], f"CAST({cell.sql} AS STRING)")
+        branches = [(f"{cell.sql} IS NULL OR isnan({cell.sql})", "''"), (_is_whole(cell.sql), whole)]
+        text = sql.case(branches, f"CAST({cell.sql} AS STRING)")
     else:
-        text = f"trim({cell.sql})" if cell.type == "string" else f"trim(CAST({cell.sql} AS STRING))"
-    text = f"coalesce({text}, '')"
+        text = trimmed(cell.sql if cell.type == "string" else f"CAST({cell.sql} AS STRING)")
     return f"IF({sql.among(text, nulls)}, '', {text})" if nulls else text
 
 
