@@ -22,7 +22,9 @@ def parser() -> argparse.ArgumentParser:
     run, fit = command("run", "fit a recipe and encode the logs"), command("fit", "fit a recipe and stop at the model")
     transform = command("transform", "encode a log with a saved model")
     for each in run, fit:
-        each.add_argument("--recipe", metavar="NAME_OR_FILE", help=f"a TOML file, or one of {', '.join(built_in_names())}")
+        each.add_argument(
+            "--recipe", metavar="NAME_OR_FILE", help=f"a TOML file, or one of {', '.join(built_in_names())}"
+        )
         each.add_argument("--train", nargs="+", action="extend", metavar="P", help=f"the log to fit on: {_PATHS}")
         each.add_argument("--demo", action="store_true", help="use a generated log in place of --train")
     for name in "valid", "test":
@@ -46,7 +48,9 @@ def parser() -> argparse.ArgumentParser:
         each.add_argument("--output", required=True, metavar="DIR", help="a new folder")
         each.add_argument("--format", choices=FORMATS, help="default: the recipe's")
         each.add_argument("--overwrite", action="store_true", help="replace an earlier result in DIR")
-        each.add_argument("--bad-rows", choices=["fail", "skip"], default="fail", help="skip keeps them in DIR/rejected")
+        each.add_argument(
+            "--bad-rows", choices=["fail", "skip"], default="fail", help="skip keeps them in DIR/rejected"
+        )
         each.add_argument("--verbose", action="store_true", help="show Spark's log, and stack traces")
     for each in run, transform:
         each.add_argument("--single-file", action="store_true", help="one text file a set, not part files")

@@ -17,7 +17,9 @@ _DAYS = 10
 _CARDINALITIES = [8, 300, 20, 5_000, 4, 60, 1_000]
 
 
-def logs(settings: Input, columns: Sequence[Column], with_valid: bool, rows: int = ROWS, seed: int = 0) -> dict[str, str]:
+def logs(
+    settings: Input, columns: Sequence[Column], with_valid: bool, rows: int = ROWS, seed: int = 0
+) -> dict[str, str]:
     """The text of each set's file."""
     draw = random.Random(seed)
     cells, effects = {}, []
@@ -27,7 +29,12 @@ def logs(settings: Input, columns: Sequence[Column], with_valid: bool, rows: int
     strength = 1.6 / math.sqrt(len(columns))
     pairs = [(first, (first + 2) % len(effects)) for first in range(0, min(len(effects), 12), 3)]
     cells[settings.label] = [
-        str(int(draw.random() < 1 / (1 + math.exp(1.4 - strength * sum(row) - sum(row[a] * row[b] for a, b in pairs) / 2))))
+        str(
+            int(
+                draw.random()
+                < 1 / (1 + math.exp(1.4 - strength * sum(row) - sum(row[a] * row[b] for a, b in pairs) / 2))
+            )
+        )
         for row in zip(*effects, strict=True)
     ]
 

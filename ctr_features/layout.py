@@ -20,6 +20,7 @@ NOT_UTF8 = "is not UTF-8 text. Save the file as UTF-8"
 TOO_LONG = f"is longer than the limit of {limits.LINE_BYTES:,} bytes. Check that the file has line breaks"
 NOT_JSON = "is not a JSON object. Write one object to a line"
 CELLS_ADVICE = "Quote any cell that holds the separator, and keep each row on one line"
+_MAGIC = {"gzip": rb"\x1f\x8b", "bzip2": rb"BZh[1-9]", "parquet": rb"PAR1[\x00-\x1f]", "orc": rb"ORC[\x00-\x1f]"}
 _LABEL_SPELLINGS = {spelling for spellings in LABELS.values() for spelling in spellings}
 _LABEL_NAMES = {"label", "labels", "click", "clicked", "is_click", "target", "y"}
 _ENOUGH_ROWS = 5  # to tell a column of labels or of ids by its values
@@ -58,7 +59,12 @@ def _cell_finder(separator: str) -> Any:
     return re.compile(cell_pattern(separator)).findall
 
 
-def head_lines(head: bytes, is_whole: bool, source: str) -> list[str]:
+def file_kind(start: bytes) -> str:
+    """By its first bytes, whatever its name."""
+    return next((kind for kind, pattern in _MAGIC.items() if re.match(pattern, start)), "text")
+
+
+def head_lines(head: bytes, is_whole: bool, source: str, most: int = HEAD_LINES) -> list[str]:
     """The first lines that are not empty. A line that is not UTF-8 is a bad row, and is reported as one later."""
     if head[:2] in (b"\xff\xfe", b"\xfe\xff") or b"\0" in head[:4096]:
         raise FeatureError(f"{source} is UTF-16, a spreadsheet or other binary data. Save it as CSV in UTF-8.")
@@ -66,7 +72,7 @@ def head_lines(head: bytes, is_whole: bool, source: str) -> list[str]:
     if not is_whole and len(lines) == 1:
         raise FeatureError(f"{source}, line 1 {TOO_LONG}.")
     lines = lines if is_whole else lines[:-1]
-    return [line.decode(errors="replace") for line in lines if line.strip(b' \t,;"')][:HEAD_LINES]
+    return [line.decode(errors="replace") for line in lines if line.strip(b' \t,;"')][:most]
 
 
 def is_json(lines: Sequence[str]) -> bool:
@@ -141,14 +147,19 @@ def find_path(shape: Mapping[Any, Any], name: str, source: str) -> Path:
     if same:
         return (same[0],)
     for key, inner in shape.items():
-        if isinstance(inner, Mapping) and fold_name(name).startswith(prefix := f"{fold_name(str(key))}."):
-            if rest := find_path(inner, fold_name(name)[len(prefix) :], source):
+        if isinstance(inner, Mapping) and is_inside(name, key):
+            rest = find_path(inner, fold_name(name)[len(fold_name(str(key))) + 1 :], source)
+            if rest:
                 return key, *rest
     return ()
 
 
+def is_inside(name: str, outer: Any) -> bool:
+    return fold_name(name).startswith(f"{fold_name(str(outer))}.")
+
+
 def dotted_names(shape: Mapping[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, inner in shape.items():
         nested = isinstance(inner, Mapping)
         flat |= {f"{key}.{name}": value for name, value in dotted_names(inner).items()} if nested else {key: inner}

@@ -48,7 +48,9 @@ class Buckets(Feature):
         if self.quantiles:
             [summary] = yield [Summarise(site.input, self.quantiles)]
             # An edge at the least value would leave an empty bucket below it, so it moves just above.
-            edges = sorted({max(edge, math.nextafter(summary.low, math.inf)) for edge in summary.quantiles} - {math.inf})
+            edges = sorted(
+                {max(edge, math.nextafter(summary.low, math.inf)) for edge in summary.quantiles} - {math.inf}
+            )
         code = site.add(steps.Bins, site.inputs, [float(edge) for edge in edges], site.can_be_missing)
         return [Made(code, "code", ("number", site.input))]
 

@@ -48,19 +48,26 @@ def _find(supported: set[int]) -> Path | None:
             answer = subprocess.run([program, "-XshowSettings:properties", "-version"], capture_output=True, text=True)
         except OSError:
             continue
-        settings = dict(re.findall(r"^ +(java\.home|java\.specification\.version) = (.*)$", answer.stderr, re.MULTILINE))
-        if settings.get("java.specification.version") in map(str, supported):
+        settings = dict(
+            re.findall(r"^ +(java\.home|java\.specification\.version) = (.*)$", answer.stderr, re.MULTILINE)
+        )
+        if settings.get("java.specification.version") in set(map(str, supported)):
             return Path(settings["java.home"])
     return None
 
 
 def _fetch() -> None:
-    print(f"No Java that Spark supports was found. Fetching OpenJDK 17 from conda-forge into {own_folder()}", file=sys.stderr)
+    print(
+        f"No Java that Spark supports was found. Fetching OpenJDK 17 from conda-forge into {own_folder()}",
+        file=sys.stderr,
+    )
 
     async def install() -> None:
         import rattler
 
-        packages = await rattler.solve(["conda-forge"], ["openjdk 17.*"], virtual_packages=rattler.VirtualPackage.detect())
+        packages = await rattler.solve(
+            ["conda-forge"], ["openjdk 17.*"], virtual_packages=rattler.VirtualPackage.detect()
+        )
         await rattler.install(packages, own_folder(), show_progress=False)
 
     try:

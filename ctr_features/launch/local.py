@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from ctr_features.launch.class_sharing import class_sharing_options
@@ -14,6 +15,7 @@ _JVM_OPTIONS = [
     "-XX:+IgnoreUnrecognizedVMOptions",
     "-XX:+UseParallelGC",  # the best throughput, and pauses do not matter
     "-XX:+UseTransparentHugePages",
+    "-XX:InitialRAMPercentage=100",  # start with the whole heap, as growing it costs collections
     "-XX:MetaspaceSize=512m",  # else loading Spark's classes sets off full collections
     "-XX:ReservedCodeCacheSize=256m",
     # Ten times the usual, so that the optimising compiler spends its time on the rows' code and not on the planner's.
@@ -24,14 +26,19 @@ _JVM_OPTIONS = [
 ]
 
 
-def local_settings(run: Options) -> dict[str, str]:
-    """Also sets the environment that Spark's scripts read."""
+def is_local(master: str | None) -> bool:
+    return (master or "local").partition("[")[0] == "local"
+
+
+def local_settings(run: Options, chosen: Mapping[str, str]) -> dict[str, str]:
+    """Also sets the environment that Spark's scripts read. `chosen` are the user's own settings."""
     use_java()
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     megabytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
-    memory = os.environ.get("SPARK_DRIVER_MEMORY", f"{min(megabytes // 2, max(4096, 1024 * (os.cpu_count() or 1)))}m")
-    options = [*_JVM_OPTIONS, f"-Xms{memory}", *class_sharing_options()]
+    usual = f"{min(megabytes // 2, max(4096, 1024 * (os.cpu_count() or 1)))}m"
+    memory = chosen.get("spark.driver.memory") or os.environ.get("SPARK_DRIVER_MEMORY", usual)
+    options = [*_JVM_OPTIONS, *class_sharing_options()]
     if _is_small(run):
         options.append("-XX:TieredStopAtLevel=1")  # the run would end before the optimising compiler paid off
     if not run.verbose:

@@ -52,7 +52,7 @@ def value_reader(column: Column, null_values: Collection[str]) -> Callable[[Any]
     """A function from a cell, as text or as a Python value, to the column's typed value."""
     nulls = frozenset(null_values)
     convert = _CONVERTERS[column.type]
-    missing = {"text": "", "big_integer": "", "list": ()}.get(column.type)
+    missing: Any = {"text": "", "big_integer": "", "list": ()}.get(column.type)
     is_text, is_integer = column.type == "text", column.type == "integer"
 
     def read(cell: Any) -> Any:

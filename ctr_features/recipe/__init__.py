@@ -12,7 +12,7 @@ from ctr_features.model.model import Model
 from ctr_features.recipe.recipe import Output, Recipe, read_input
 from ctr_features.recipe.settings import read_table, with_overrides
 
-__all__ = ["Recipe", "built_in_names", "load_recipe", "parse_recipe", "recipe_text", "with_settings"]
+__all__ = ["Recipe", "built_in_names", "is_uri", "load_recipe", "parse_recipe", "with_settings"]
 _FREE_AFTER_FIT = {
     "input": {"label", "names", "header", "separator", "max_bad_share"},
     "output": {"format", "compression"},
@@ -23,12 +23,16 @@ def built_in_names() -> list[str]:
     return sorted(file.name[:-5] for file in resources.files(__name__).iterdir() if file.name.endswith(".toml"))
 
 
-def recipe_text(source: str, read: Callable[[str], bytes] = lambda path: Path(path).read_bytes()) -> str:
-    """`source` is a built-in recipe's name, or a path that `read` can open."""
+def is_uri(path: str) -> bool:
+    return ":/" in path
+
+
+def recipe_text(source: str, read_uri: Callable[[str], bytes] | None = None) -> str:
+    """`source` is a built-in recipe's name, a local file, or a URI for `read_uri`."""
     if source in built_in_names():
         return (resources.files(__name__) / f"{source}.toml").read_text("utf-8")
     try:
-        return read(source).decode("utf-8-sig")
+        return (read_uri(source) if read_uri and is_uri(source) else Path(source).read_bytes()).decode("utf-8-sig")
     except OSError:
         remedy = suggestion(source, built_in_names())
         raise FeatureError(f"{source} is neither a file that can be read nor a built-in recipe. {remedy}") from None
@@ -45,8 +49,8 @@ def parse_recipe(text: str, overrides: Iterable[str] = (), source: str = "text")
         raise FeatureError(f"Recipe {source}: {error}") from None
 
 
-def load_recipe(source: str, overrides: Iterable[str] = ()) -> Recipe:
-    return parse_recipe(recipe_text(source), overrides, source)
+def load_recipe(source: str, overrides: Iterable[str] = (), read_uri: Callable[[str], bytes] | None = None) -> Recipe:
+    return parse_recipe(recipe_text(source, read_uri), overrides, source)
 
 
 def with_settings(model: Model, overrides: Iterable[str]) -> Model:

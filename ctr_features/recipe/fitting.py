@@ -27,7 +27,9 @@ class Engine(Protocol):
 
 def fit_recipe(recipe: Recipe, engine: Engine) -> Model:
     steps: list[Step] = []
-    made = {c.name: Made(c.name, "key", ("number" if c.type in NUMERIC else "category", c.name)) for c in recipe.columns}
+    made = {
+        c.name: Made(c.name, "key", ("number" if c.type in NUMERIC else "category", c.name)) for c in recipe.columns
+    }
     required = {column.name for column in recipe.columns if column.required}
     results: dict[str, list[Made]] = {}
     waiting = list(recipe.uses)
@@ -40,7 +42,8 @@ def fit_recipe(recipe: Recipe, engine: Engine) -> Model:
             asking.append((use, fit, requests))
         except StopIteration as finished:
             results[use.reference] = finished.value
-            made.update({use.reference: first for first in finished.value[:1]})
+            if len(finished.value) == 1:
+                [made[use.reference]] = finished.value
 
     while waiting or asking:
         for use in list(waiting):

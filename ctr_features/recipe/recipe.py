@@ -108,7 +108,9 @@ def _read_columns(table: Any, settings: Input) -> list[Column]:
     columns: dict[str, Column] = {}
     for key, entry in table.items():
         for name in expand([key]):
-            column = read_table(Column, {"type": entry} if isinstance(entry, str) else entry, f"columns.{key}", name=name)
+            column = read_table(
+                Column, {"type": entry} if isinstance(entry, str) else entry, f"columns.{key}", name=name
+            )
             if fold_name(name) == fold_name(settings.label):
                 raise FeatureError(f"columns.{key} is the label, which no feature may see. Remove it from [columns].")
             if columns.setdefault(fold_name(name), column) is not column:
@@ -118,7 +120,7 @@ def _read_columns(table: Any, settings: Input) -> list[Column]:
         if columns.setdefault(fold_name(name), Column(name)).name != name:
             raise FeatureError(f"input.ids: {name!r} is not a column. Did you mean {columns[fold_name(name)].name!r}?")
     if not 0 < len(columns) <= limits.COLUMNS:
-        raise FeatureError(f"[columns] must declare from 1 to {limits.COLUMNS:,} columns, such as site = \"text\".")
+        raise FeatureError(f'[columns] must declare from 1 to {limits.COLUMNS:,} columns, such as site = "text".')
     times = [column.name for column in columns.values() if column.type == "time"]
     if settings.time is not None and settings.time not in times:
         remedy = suggestion(settings.time, times) if times else 'Declare it in [columns] as "time".'
@@ -188,7 +190,9 @@ class _Uses:
             self._register(Use(trees, "[trees]", "[trees]", [*inputs, *(flags or ())]), None)
 
     def _register(self, use: Use, short_name: str | None) -> None:
-        if use.reference in self.types or (use.feature.field and any(use.name == u.name for u in self.uses if u.feature.field)):
+        if use.reference in self.types or (
+            use.feature.field and any(use.name == u.name for u in self.uses if u.feature.field)
+        ):
             raise FeatureError(f"Two features or columns are both named {use.name!r}. Rename the feature's table.")
         self.uses.append(use)
         self.types[use.reference] = use.feature.gives

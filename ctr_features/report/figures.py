@@ -70,14 +70,18 @@ class Figures:
 
     @cached_property
     def fields(self) -> list[FieldFigures]:
-        return [self._field(position, field) for position, field in enumerate(self.model.fields) if not self._is_tree(field)]
+        return [
+            self._field(position, field) for position, field in enumerate(self.model.fields) if not self._is_tree(field)
+        ]
 
     @cached_property
     def collisions(self) -> list[Collisions]:
         hashed = {f.name: f.distinct or 0 for f in self.fields if f.is_estimate}
         fields = self.model.fields
         if fields[0].indexing == "dense":
-            return [Collisions(field.name, hashed[field.name], field.size, True) for field in fields if field.name in hashed]
+            return [
+                Collisions(field.name, hashed[field.name], field.size, True) for field in fields if field.name in hashed
+            ]
         groups = {name: [field for field in fields if field.group == name] for name in self.model.widths}
         return [
             Collisions(
@@ -115,7 +119,9 @@ class Figures:
             kept = self.model.split.negative_rate if name == "train" else 1
             weights = [1 if label else 1 / kept for label in labels]
             curve = []
-            for codes, leaf_weights in [(None, []), *zip(sample.leaves, forest.leaf_weights, strict=True)] if rows else []:
+            for codes, leaf_weights in (
+                [(None, []), *zip(sample.leaves, forest.leaf_weights, strict=True)] if rows else []
+            ):
                 if codes:
                     log_odds = [odds + leaf_weights[int(codes[row])] for odds, row in zip(log_odds, rows, strict=True)]
                 curve.append(sum(map(float.__mul__, map(log_loss, log_odds, labels), weights)) / sum(weights))
@@ -128,7 +134,10 @@ class Figures:
         """The most useful, each with its share of the trees' gain."""
         if not (forest := self.model.forest) or not sum(forest.gains):
             return []
-        shares = [(describe(self.model, name), gain / sum(forest.gains)) for name, gain in zip(forest.inputs, forest.gains, strict=True)]
+        shares = [
+            (describe(self.model, name), gain / sum(forest.gains))
+            for name, gain in zip(forest.inputs, forest.gains, strict=True)
+        ]
         return sorted((pair for pair in shares if pair[1]), key=lambda pair: -pair[1])[:12]
 
     @cached_property
@@ -144,7 +153,9 @@ class Figures:
         if (auc := self._lone_auc(field)) > 0.97:
             return f"it gives the label away (AUC {auc:.2f} alone). Drop it if it is only known after the click."
         if (figures.distinct or 0) > 0.95 * self.model.training["rows"] and not field.is_bag:
-            return "nearly every row has its own value, like an id. Nothing can be learnt from it; list it in input.ids."
+            return (
+                "nearly every row has its own value, like an id. Nothing can be learnt from it; list it in input.ids."
+            )
         if figures.missing[first] > 0.999:
             return "it is missing in nearly every row. Check its name and input.null_values."
         if (rare := figures.rare[first] or 0) > 0.95 * (1 - figures.missing[first]):
@@ -164,7 +175,9 @@ class Figures:
             return abs(_auc((float(cell or 0), count, clicks[cell]) for cell, count in rows.items()) - 0.5) + 0.5
         seen, seen_clicks = _tallies(cells[::2], labels[::2])
         prior = seen_clicks.total() / max(1, seen.total())
-        return _auc(((seen_clicks[cell] + prior) / (seen[cell] + 1), count, clicks[cell]) for cell, count in rows.items())
+        return _auc(
+            ((seen_clicks[cell] + prior) / (seen[cell] + 1), count, clicks[cell]) for cell, count in rows.items()
+        )
 
     def _field(self, position: int, field: Field) -> FieldFigures:
         missing = {name: sample.missing_share(position) for name, sample in self.samples.items()}
@@ -178,10 +191,10 @@ class Figures:
                 missing["train"] = missing["train"] if field.is_bag else counted["missing"] / counted["total"]
         elif step:
             kept = self._known_keys(field)
-        elif is_key := field.form == "key" and not field.is_bag:
+        elif field.form == "key" and not field.is_bag:
             distinct = _estimated_distinct(self.main.cells[field.name], self.model.training["rows"])
         source = " x ".join(describe(self.model, name) for name in field.inputs)
-        return FieldFigures(field.name, source, distinct, not step and is_key, kept, missing, rare)
+        return FieldFigures(field.name, source, distinct, not step and distinct is not None, kept, missing, rare)
 
     def _known_keys(self, field: Field) -> int:
         step = self._coded(field)
@@ -195,7 +208,8 @@ class Figures:
 
     def _is_tree(self, field: Field) -> bool:
         step = self._coded(field)
-        return bool(step) and any(isinstance(self.model.step_named.get(name), Leaf | Score) for name in (*field.inputs, *step.inputs))  # type: ignore[union-attr]
+        names = [step.name, *step.inputs] if step else []
+        return any(isinstance(self.model.step_named.get(name), Leaf | Score) for name in names)
 
 
 def _tallies(cells: Sequence[str], labels: Sequence[str]) -> tuple[Counter[str], Counter[str]]:

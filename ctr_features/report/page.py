@@ -27,14 +27,18 @@ def render(figures: Figures, manifest: Mapping[str, Any]) -> str:
     template = (resources.files(__package__) / "report.html.jinja").read_text("utf-8")
     seconds = [(f"{name} ({time:.1f} s)", time) for name, time in manifest["seconds"].items()]
     gains = [(f"{name:.36} ({share:.0%})", share) for name, share in figures.tree_inputs]
-    return jinja2.Environment(autoescape=True, trim_blocks=True).from_string(template).render(
-        figures=figures,
-        manifest=manifest,
-        cured_share=CURED_SHARE,
-        time_plot=_bars(seconds),
-        bin_plots=[(rates.name, _bin_plot(rates)) for rates in figures.bin_rates[:_MOST_BIN_CHARTS]],
-        loss_plot=figures.losses and _loss_plot(figures.losses),
-        gain_plot=gains and _bars(gains),
+    return (
+        jinja2.Environment(autoescape=True, trim_blocks=True)
+        .from_string(template)
+        .render(
+            figures=figures,
+            manifest=manifest,
+            cured_share=CURED_SHARE,
+            time_plot=_bars(seconds),
+            bin_plots=[(rates.name, _bin_plot(rates)) for rates in figures.bin_rates[:_MOST_BIN_CHARTS]],
+            loss_plot=figures.losses and _loss_plot(figures.losses),
+            gain_plot=gains and _bars(gains),
+        )
     )
 
 
@@ -56,14 +60,19 @@ def _bars(pairs: Sequence[tuple[str, float]]) -> Markup:
 def _bin_plot(bins: BinRates) -> Markup:
     last = len(bins.rates) - 1
     points = [(position, rate) for position, (_, rate) in enumerate(bins.rates)]
-    starts = [re.sub(r"^(in \[-inf, )|^in \[|^= |,.*| or more|\)", lambda m: "<" * bool(m[1]), name) for name, _ in bins.rates]
+    starts = [
+        re.sub(r"^(in \[-inf, )|^in \[|^= |,.*| or more|\)", lambda m: "<" * bool(m[1]), name) for name, _ in bins.rates
+    ]
     chart = leather.Chart()
     chart.add_dots(points, fill_color=_COLOURS[0])
     chart.add_x_scale(-0.5, last + 0.5)
     chart.add_y_scale(0, (top := max(rate for _, rate in points) * 1.1 or 1))
     ticks = sorted({round(last * share / 4) for share in range(5)})
     chart.add_x_axis(ticks=ticks, tick_formatter=lambda position, *_: f"{starts[int(position)]:.7}")
-    chart.add_y_axis(ticks=[0, top / 2.2, top / 1.1], tick_formatter=lambda rate, *_: f"{float(rate) * 100:.2g}%" if rate < 0.995 else "100%")
+    chart.add_y_axis(
+        ticks=[0, top / 2.2, top / 1.1],
+        tick_formatter=lambda rate, *_: f"{float(rate) * 100:.2g}%" if rate < 0.995 else "100%",
+    )
     return _svg(chart, 255, 150)
 
 

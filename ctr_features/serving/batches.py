@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ctr_features.errors import FeatureError
-from ctr_features.layout import find_path
+from ctr_features.layout import find_path, is_inside
 from ctr_features.model.fields import ONE
 from ctr_features.model.forest import Forest, Leaf
 from ctr_features.model.schema import fold_name
@@ -53,7 +53,9 @@ def factor(cells: Any) -> Factor:
         # Arrow would turn mixed Python values, such as 1 and True, into one type.
         if isinstance(cells, list) and not (pa.types.is_string(array.type) or pa.types.is_integer(array.type)):
             raise TypeError
-        encoded = pc.dictionary_encode(array.dictionary_decode() if pa.types.is_dictionary(array.type) else array, "encode")
+        encoded = pc.dictionary_encode(
+            array.dictionary_decode() if pa.types.is_dictionary(array.type) else array, "encode"
+        )
         return Factor(encoded.indices.to_numpy().astype(np.intp), encoded.dictionary.to_pylist())
     except (pa.ArrowException, TypeError, ValueError, OverflowError):
         return Factor(np.arange(len(cells)), cells.to_pylist() if isinstance(cells, pa.ChunkedArray) else list(cells))
@@ -88,7 +90,7 @@ class Columns:
                 return pa.chunked_array([pa.nulls(len(rows), pa.int8())])
         elif path := find_path(dict.fromkeys(self.names), name, "The batch"):
             return rows[path[0]]
-        elif outer := next((key for key in self.names if fold_name(name).startswith(f"{fold_name(str(key))}.")), None):
+        elif outer := next((key for key in self.names if is_inside(name, key)), None):
             rows = [{outer: cell} for cell in factor(rows[outer]).expanded()]
         elif required:
             raise no_column(name, self.names)

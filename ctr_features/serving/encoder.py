@@ -111,10 +111,15 @@ class Encoder:
     def _pieces(self, row: Mapping[str, Any], makers: list[tuple[Function, str, list[str]]]) -> list[Any]:
         if not isinstance(row, Mapping):
             raise FeatureError(f"A row must be a dict from column name to value, not {type(row).__name__}.")
-        values = {name: read(row[name] if name in row else find_cell(row, name)) for name, read in self._readers.items()}
+        values = {
+            name: read(row[name] if name in row else find_cell(row, name)) for name, read in self._readers.items()
+        }
         for name, function, first, others in self._program:
             values[name] = function(values[first], *map(values.get, others)) if others else function(values[first])
-        return [make(values[first], *map(values.get, others)) if others else make(values[first]) for make, first, others in makers]
+        return [
+            make(values[first], *map(values.get, others)) if others else make(values[first])
+            for make, first, others in makers
+        ]
 
     def _factors(self, columns: batches.Columns, makers: list[tuple[Function, str, list[str]]]) -> list[Factor]:
         values = {name: columns.read(name, read) for name, read in self._readers.items()}

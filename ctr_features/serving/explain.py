@@ -41,10 +41,14 @@ def explain(model: Model, tables: Tables, query: str, format_name: str | None = 
     lines = []
     for token in tokens:
         found = meanings[token.group, token.index] if 0 <= token.index < model.widths[token.group] else []
-        own = [meaning for meaning in found if meaning.position == token.position] or found[:1] * (token.position is None)
+        own = [meaning for meaning in found if meaning.position == token.position] or found[:1] * (
+            token.position is None
+        )
         described = [f"{model.fields[position].name}: {text}" for position, text in own[:1]]
         lines.append(f"{token.text}\t{''.join(described) or 'nothing that the model knows has this index'}")
-        lines += [f"\tcollides with {model.fields[each.position].name}: {each.text}" for each in found if each not in own[:1]]
+        lines += [
+            f"\tcollides with {model.fields[each.position].name}: {each.text}" for each in found if each not in own[:1]
+        ]
     return "\n".join(lines)
 
 
@@ -62,7 +66,9 @@ def _meanings(model: Model, tables: Tables, field: Field, wanted: Collection[int
         codes: Collection[int] = [index - field.offset for index in inside]
         if field.indexing != "dense":
             below = range(_LOWEST_EXPLAINED, step.LOWEST) if isinstance(step, LogSquared) and step.top is None else ()
-            codes = [code for code in (*below, *range(step.size)) if index_of(code) in wanted and not (below and code == 1)]
+            codes = [
+                code for code in (*below, *range(step.size)) if index_of(code) in wanted and not (below and code == 1)
+            ]
         yield from ((index_of(code), _code_meaning(model, tables, step, code, source)) for code in codes)
 
 

@@ -6,8 +6,7 @@ from operator import getitem
 from typing import Any
 
 from ctr_features.errors import FeatureError, suggestion
-from ctr_features.layout import dotted_names, find_path
-from ctr_features.model.schema import fold_name
+from ctr_features.layout import dotted_names, find_path, is_inside
 
 
 def find_cell(row: Mapping[str, Any], name: str, required: bool = True) -> Any:
@@ -15,7 +14,7 @@ def find_cell(row: Mapping[str, Any], name: str, required: bool = True) -> Any:
         return reduce(getitem, path, row)
     if required:
         names = dotted_names(row)
-        if not any(value is None and fold_name(name).startswith(f"{fold_name(outer)}.") for outer, value in names.items()):
+        if not any(value is None and is_inside(name, outer) for outer, value in names.items()):
             raise no_column(name, names)
     return None
 

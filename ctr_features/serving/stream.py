@@ -51,10 +51,9 @@ def encode_stream(encoder: Encoder, source: BufferedReader, target: BinaryIO, fo
 
 def _chunks(source: BufferedReader) -> Iterator[bytes]:
     """Whole lines, as they arrive."""
-    magic = source.peek(4)
-    if magic.startswith(b"PAR1"):
-        raise FeatureError(f"{SOURCE} is Parquet, which cannot be streamed. Use `ctr-features transform`.")
-    stream: Any = gzip.open(source) if magic[:2] == b"\x1f\x8b" else bz2.open(source) if magic[:3] == b"BZh" else source  # noqa: SIM115
+    if (kind := layout.file_kind(source.peek(8))) in ("parquet", "orc"):
+        raise FeatureError(f"{SOURCE} is {kind}, which cannot be streamed. Use `ctr-features transform`.")
+    stream: Any = source if kind == "text" else gzip.GzipFile(fileobj=source) if kind == "gzip" else bz2.BZ2File(source)
     rest = b""
     try:
         while chunk := stream.read1(_CHUNK):
@@ -90,7 +89,9 @@ def _row(line: str, shape: Layout) -> dict[str, Any]:
     if shape.separator:
         cells = layout.split_cells(line, shape.separator)
         if len(cells) != shape.width:
-            raise ValueError(f"the row has {len(cells)} cells, where {shape.width} are expected. {layout.CELLS_ADVICE}.")
+            raise ValueError(
+                f"the row has {len(cells)} cells, where {shape.width} are expected. {layout.CELLS_ADVICE}."
+            )
         return {name: cells[position] for name, (position,) in shape.paths}
     if (found := layout.json_object(line)) is None:
         raise ValueError(f"the line {layout.NOT_JSON}.")

@@ -39,7 +39,9 @@ def read_model(model_dir: str | PathLike[str]) -> tuple[Model, Tables]:
     if not (folder / MODEL_FILE).is_file():
         raise no_model(str(folder))
     model = Model.from_json((folder / MODEL_FILE).read_bytes(), str(folder))
-    model.check_files({name: (folder / name).stat().st_size for name in model.files if (folder / name).is_file()}, str(folder))
+    model.check_files(
+        {name: (folder / name).stat().st_size for name in model.files if (folder / name).is_file()}, str(folder)
+    )
     tables = {}
     for name in {step.table for step in model.steps if isinstance(step, Lookup)}:
         paths = [folder / file for file in model.files if file.startswith(f"{name}/")]

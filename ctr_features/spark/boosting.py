@@ -13,6 +13,7 @@ from ctr_features import sql
 from ctr_features.errors import FeatureError
 from ctr_features.features.base import Boost
 from ctr_features.features.trees import LARGEST_INPUT
+from ctr_features.launch.local import is_local
 from ctr_features.spark.failures import is_from_spark, java_trace
 from ctr_features.spark.steps import Values
 
@@ -36,13 +37,16 @@ def default_settings(rows: float, click_rate: float) -> dict[str, Any]:
         "max_delta_step": 2,  # at a low click rate the first steps would overshoot
         "base_score": click_rate,
         "tree_method": "hist",
+        "verbosity": 0,
     }
 
 
 def allocates_dynamically(spark: SparkSession) -> bool:
     context = spark.sparkContext
-    is_local = context.master.partition("[")[0] == "local"
-    return not is_local and context.getConf().get("spark.dynamicAllocation.enabled", "false").lower() == "true"
+    return (
+        not is_local(context.master)
+        and context.getConf().get("spark.dynamicAllocation.enabled", "false").lower() == "true"
+    )
 
 
 def check_can_train(spark: SparkSession, max_rows: object) -> None:
@@ -62,10 +66,14 @@ def train(
     names = [f"x{position}" for position in range(len(request.inputs))]
     inputs = [_as_input(values, name, request.missing) for name in request.inputs]
     data = values.rows.frame.select([values.rows.identity, values.rows.label, *inputs]).toDF("row", "label", *names)
-    settings = default_settings(rows, click_rate) | {"random_state": seed, "n_estimators": request.count} | request.settings
+    settings = (
+        default_settings(rows, click_rate) | {"random_state": seed, "n_estimators": request.count} | request.settings
+    )
     spark = data.sparkSession
     if allocates_dynamically(spark):
-        note("Dynamic allocation rules out distributed XGBoost, so the trees are trained in one process, on the driver.")
+        note(
+            "Dynamic allocation rules out distributed XGBoost, so the trees are trained in one process, on the driver."
+        )
     if allocates_dynamically(spark) or (rows < _FEWEST_ROWS_TO_DISTRIBUTE and not request.workers):
         booster, workers = _train_on_driver(data, names, settings), 1
     else:
@@ -89,7 +97,9 @@ def _as_input(values: Values, name: str, missing: float | None) -> str:
     if values.kind(name) == "int":  # a flag or a code: never missing, and smaller to shuffle as it is
         return number
     if values.kind(name) == "double":
-        number = f"IF(abs({number}) > {sql.double(LARGEST_INPUT)}, signum({number}) * {sql.double(LARGEST_INPUT)}, {number})"
+        number = (
+            f"IF(abs({number}) > {sql.double(LARGEST_INPUT)}, signum({number}) * {sql.double(LARGEST_INPUT)}, {number})"
+        )
     fill = "CAST('NaN' AS DOUBLE)" if missing is None else sql.double(missing)
     return f"CAST(coalesce(CAST({number} AS DOUBLE), {fill}) AS FLOAT)"
 
@@ -118,7 +128,7 @@ def _train_on_workers(data: DataFrame, names: list[str], settings: dict[str, Any
         objective="binary:logistic",
         launch_tracker_on_driver=False,  # so that each attempt has its own
         verbose=False,
-        **{"verbosity": 0} | settings,
+        **settings,
     )
     return estimator.fit(data).get_booster()
 
@@ -130,7 +140,8 @@ def _train_on_driver(data: DataFrame, names: list[str], settings: dict[str, Any]
     before = conf.get(key)
     conf.set(key, "true")
     try:
-        sample = data.toPandas().sort_values("row")
+        sample: Any = data.toPandas()
     finally:
         conf.set(key, before or "false")
+    sample = sample.sort_values("row")
     return XGBRegressor(objective="binary:logistic", **settings).fit(sample[names], sample["label"]).get_booster()

@@ -27,7 +27,9 @@ def _grouped(values: Values, keys: Sequence[str], are_lists: bool, part: Sequenc
     data = data.selectExpr("posexplode_outer(keys) AS (position, value)", *names[1:])
     if are_lists:
         data = data.selectExpr("position", "explode(array_distinct(value)) AS value", *names[1:])
-    return data.groupBy("position", "value", *names[2:]).agg(F.count("*").alias("count"), F.sum("label").alias("clicks"))
+    return data.groupBy("position", "value", *names[2:]).agg(
+        F.count("*").alias("count"), F.sum("label").alias("clicks")
+    )
 
 
 def _by_request(counts: DataFrame, keys: Sequence[str], settings: Sequence[tuple[str, dict[str, object]]]) -> DataFrame:
@@ -63,10 +65,16 @@ def count_values(values: Values, requests: dict[int, tuple[str, CountValues]], a
         counts = counts.union(counts.sparkSession.sql(unseen))
     names = list(settings[0][1])
     # Rare values collapse into one row before anything is sorted.
-    counts = _by_request(counts, keys, settings).withColumn("value", F.expr("IF(count >= floor OR value = '', value, NULL)"))
+    counts = _by_request(counts, keys, settings).withColumn(
+        "value", F.expr("IF(count >= floor OR value = '', value, NULL)")
+    )
     counts = counts.groupBy(*names, "value").agg(*(F.sum(name).alias(name) for name in ("count", "clicks", "values")))
-    ranked = counts.selectExpr("*", "value IS NOT NULL AND count >= frequent AND (value <> '' OR reserved = 0) AS is_frequent")
-    ranked = ranked.selectExpr("*", "row_number() OVER (PARTITION BY slot ORDER BY is_frequent DESC, count DESC, value) AS rank")
+    ranked = counts.selectExpr(
+        "*", "value IS NOT NULL AND count >= frequent AND (value <> '' OR reserved = 0) AS is_frequent"
+    )
+    ranked = ranked.selectExpr(
+        "*", "row_number() OVER (PARTITION BY slot ORDER BY is_frequent DESC, count DESC, value) AS rank"
+    )
     code = sql.case(
         [
             ("value = '' AND reserved = 1", "1"),
@@ -110,14 +118,16 @@ def count_clicks(values: Values, requests: dict[int, CountClicks], part: str, is
         (key, {"slot": slot, "floor": f"{floor}L"}) for slot, (key, floor) in wanted.items()
     ]
 
-    def over(name: str, last: str) -> str:
-        return f"sum({name}) OVER (PARTITION BY position, value ORDER BY part ROWS BETWEEN UNBOUNDED PRECEDING AND {last})"
+    def up_to(last: str, part: str, own: str) -> str:
+        window = f"OVER (PARTITION BY position, value ORDER BY part ROWS BETWEEN UNBOUNDED PRECEDING AND {last})"
+        figures = (f"sum({name}) {window} - {own} * {name} AS {name}" for name in ("count", "clicks"))
+        return sql.call("struct", [f"{part} AS part", *figures])
 
-    whole, visible = "UNBOUNDED FOLLOWING", "CURRENT ROW" if is_by_period else "UNBOUNDED FOLLOWING"
+    end = "UNBOUNDED FOLLOWING"
     sums = _grouped(values, keys, False, [part]).selectExpr(
         *("position", "value", "row_number() OVER (PARTITION BY position, value ORDER BY part) = 1 AS is_first"),
-        f"struct(part, {over('count', visible)} - count AS count, {over('clicks', visible)} - clicks AS clicks) AS other",
-        f"struct(CAST(NULL AS INT) AS part, {over('count', whole)} AS count, {over('clicks', whole)} AS clicks) AS whole",
+        f"{up_to('CURRENT ROW' if is_by_period else end, 'part', own='1')} AS other",
+        f"{up_to(end, 'CAST(NULL AS INT)', own='0')} AS whole",
     )
     sums = sums.selectExpr("position", "value", "inline(IF(is_first, array(whole, other), array(other)))")
     table = _by_request(sums, keys, settings).where("count >= floor").select("slot", "value", "part", "count", "clicks")

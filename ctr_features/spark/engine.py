@@ -194,7 +194,9 @@ class SparkEngine:
         share = boosting.sample_share(request.max_rows, rows)
         with self.progress.stage("train trees"):
             values = self._values(self.rows().sample(share, seed, "trees"))
-            self.booster, settings = boosting.train(values, request, rows * share, clicks / rows, seed, self.progress.note)
+            self.booster, settings = boosting.train(
+                values, request, rows * share, clicks / rows, seed, self.progress.note
+            )
         self.facts["trees"] = {"sample_share": share, "inputs": request.inputs, "settings": settings}
         self.facts["trees"]["xgboost"] = ".".join(map(str, self.booster["version"]))
         return [self.booster]

@@ -116,7 +116,9 @@ class Fields:
                 is_folded = f"code > {each(lambda _, step, __: int(step.reserves_missing))}"
                 is_folded += f" AND code < {each(lambda _, step, __: step.first_value)}"
                 name = each(lambda field, *_: sql.literal(field.name))
-                entry = _hashed(f"concat({name}, IF({is_folded}, concat('less', count), concat('-', value)))", some_field)
+                entry = _hashed(
+                    f"concat({name}, IF({is_folded}, concat('less', count), concat('-', value)))", some_field
+                )
             if has_value is not None:
                 prefix, shift = each(lambda *m: sql.literal(m[2].prefix)), each(lambda *m: m[2].shift)
                 entry = f"concat({prefix}, CAST({entry} + {shift} AS STRING), '{':1' * has_value}')"

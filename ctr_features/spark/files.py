@@ -9,12 +9,11 @@ from pyspark.sql import SparkSession
 
 from ctr_features import limits
 from ctr_features.errors import FeatureError
-from ctr_features.layout import HEAD_LINES, head_lines
+from ctr_features.layout import HEAD_LINES, file_kind, head_lines
 from ctr_features.spark.failures import java_trace
 from ctr_features.spark.storage import File, Storage, in_parallel, shown, unglobbed
 
-_CODECS = {"gzip": (rb"\x1f\x8b", ".gz"), "bzip2": (rb"BZh[1-9]", ".bz2")}
-_TABLES = {"parquet": rb"PAR1[\x00-\x1f]", "orc": rb"ORC[\x00-\x1f]"}
+_SUFFIXES = {"gzip": ".gz", "bzip2": ".bz2"}
 _COMPRESSED_NAME = re.compile(r"\.(gz|bz2|zst|zstd|lz4|snappy|deflate)$")
 _UNPACK_ABOVE = 8 << 20
 
@@ -50,9 +49,8 @@ def list_files(storage: Storage, patterns: Sequence[str]) -> list[File]:
 
 
 def inspect(storage: Storage, file: File) -> Source:
-    name, magic = shown(file.path), storage.read(file.path, 8)
-    kind = next((kind for kind, pattern in _TABLES.items() if re.match(pattern, magic)), "text")
-    codec = next((codec for codec, (pattern, _) in _CODECS.items() if re.match(pattern, magic)), None)
+    name, kind = shown(file.path), file_kind(storage.read(file.path, 8))
+    kind, codec = ("text", kind) if kind in _SUFFIXES else (kind, None)
     try:
         if kind != "text":
             return Source(file, kind, None, [_schema_text(storage, file.path, kind)], file.path, file.size)
@@ -93,7 +91,7 @@ def unpack(spark: SparkSession, storage: Storage, sources: list[Source], cores: 
         number, source = numbered
         name = source.path.rpartition("/")[2]
         suffix = _COMPRESSED_NAME.search(name) if source.kind == "text" else None
-        is_misnamed = name.startswith(("_", ".")) or (suffix and suffix[0]) != (source.codec and _CODECS[source.codec][1])
+        is_misnamed = name.startswith(("_", ".")) or (suffix and suffix[0]) != _SUFFIXES.get(source.codec or "")
         is_straggler = source.codec == "gzip" and cores > 1 and source.size > max(_UNPACK_ABOVE, total / cores / 2)
         if not (is_misnamed or is_straggler):
             return source

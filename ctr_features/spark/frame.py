@@ -26,7 +26,16 @@ _PACKABLE = {"string", "int", "bigint", "double"}
 _METHOD_BUDGET = 150
 _JOIN_COST = 5
 _TOKEN = re.compile(r"CAST\(X'|\w*\(|\[|\b(?:WHEN|AND|OR|DIV|RLIKE)\b|[%/]")
-_COSTS = {"CAST(X'": 0, "(": 0, "trim(": 0, "coalesce(": 0.5, "xxhash64(": 0.5, "regexp_replace(": 4, "RLIKE": 2, "try_cast(": 2}
+_COSTS = {
+    "CAST(X'": 0,
+    "(": 0,
+    "trim(": 0,
+    "coalesce(": 0.5,
+    "xxhash64(": 0.5,
+    "regexp_replace(": 4,
+    "RLIKE": 2,
+    "try_cast(": 2,
+}
 # Never evaluated. `reflect` has no generated code, and is not deterministic, so Spark keeps its projection apart.
 _FENCE = "IF(spark_partition_id() < 0, length(reflect('java.lang.String', 'valueOf', 0)), {previous})"
 

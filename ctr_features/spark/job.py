@@ -111,7 +111,11 @@ class Job:
         """Of all that the fit depends on. A table with no files could have changed unseen."""
         if not self.recipe or (self.logs and not self.logs["train"].files):
             return None
-        inputs = [self.logs["train"].paths if self.logs["train"].table else None, self.logs["train"].files] if self.logs else "demo"
+        inputs = (
+            [self.logs["train"].paths if self.logs["train"].table else None, self.logs["train"].files]
+            if self.logs
+            else "demo"
+        )
         facts = [__version__, self.recipe.document, self.options.skip_bad_rows, inputs]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
@@ -191,7 +195,9 @@ class Job:
         with self.progress.stage(f"check {log.name}"):
             is_same = roles.is_training_log(log.rows(), model, source)
         if is_same:
-            self.progress.note(f"{source} is the training log, so its click rates are cross-fitted (see --as-new-rows).")
+            self.progress.note(
+                f"{source} is the training log, so its click rates are cross-fitted (see --as-new-rows)."
+            )
         elif log.name == "train":
             raise FeatureError(
                 f"{source} is not the log that the model's click rates were fitted on, so they cannot be cross-fitted "
@@ -227,14 +233,23 @@ class Job:
                 for log in rejecting:
                     staged = f"{scratch}/{log.name}.rejected"
                     log.rejected_rows().orderBy("file", "line").write.option("compression", "none").json(staged)
-                    self.storage.concatenate(sorted(f.path for f in self.storage.files(staged)), f"{folder}/{log.name}.jsonl")
+                    self.storage.concatenate(
+                        sorted(f.path for f in self.storage.files(staged)), f"{folder}/{log.name}.jsonl"
+                    )
         for name, text in output.side_files().items():
             self.storage.write(self.folder.claim(name), text)
 
     def _publish(self, log: Log, name: str, suffix: str) -> str:
         single_file = self.options.single_file
         made = name + suffix * single_file
-        writing.publish(self.storage, f"{self.folder.scratch}/{name}", log.surveyed().order, self.folder.claim(made), name + suffix, single_file)
+        writing.publish(
+            self.storage,
+            f"{self.folder.scratch}/{name}",
+            log.surveyed().order,
+            self.folder.claim(made),
+            name + suffix,
+            single_file,
+        )
         return made
 
     def _manifest(self, model: Model, resumed: bool) -> dict[str, Any]:
@@ -257,7 +272,11 @@ class Job:
             "output": shown(self.folder.path),
             "model": "model" if self.recipe else self.options.model,
             "resumed": resumed,
-            "settings": {"recipe": model.recipe, **model.output, "trees": model.training.get("trees", {}).get("settings")},
+            "settings": {
+                "recipe": model.recipe,
+                **model.output,
+                "trees": model.training.get("trees", {}).get("settings"),
+            },
             "inputs": inputs,
             "sets": sets,
             "fields": len(model.fields),

@@ -25,7 +25,8 @@ from ctr_features.spark.session import Cluster
 from ctr_features.spark.storage import in_parallel, shown, unglobbed
 from ctr_features.spark.values import any_fails, first_reason
 
-_BAD, _CLICK, _ZERO, _MINUS_ONE, _UNLABELLED = "!10-?"
+_BAD, _UNLABELLED = "!", "?"
+_LABEL_KINDS = {0: "0", 1: "1", -1: "-"}
 
 
 class Split(NamedTuple):
@@ -94,7 +95,7 @@ class Log:
 
     def rider(self) -> Rider:
         rows, origin = self._start_pass()
-        labels = [(f"{rows.signed_label} = {label}", f"'{kind}'") for label, kind in ((0, _ZERO), (1, _CLICK), (-1, _MINUS_ONE))]
+        labels = [(f"{rows.signed_label} = {label}", f"'{kind}'") for label, kind in _LABEL_KINDS.items()]
         kind = sql.case([(any_fails(rows.checks), f"'{_BAD}'"), *labels], f"'{_UNLABELLED}'")
         return Rider(rows, f"concat_ws(' ', {kind}, CAST(spark_partition_id() AS STRING), {origin})", self._accept)
 
@@ -112,7 +113,9 @@ class Log:
         rows, _ = self._start_pass()
         if survey.rejected:
             rows = rows.where(f"NOT {any_fails(rows.checks)}")
-        starts = dict(zip(survey.order, accumulate((survey.good_rows[p] for p in survey.order), initial=0), strict=False))
+        starts = dict(
+            zip(survey.order, accumulate((survey.good_rows[p] for p in survey.order), initial=0), strict=False)
+        )
         table = sql.integers((starts.get(partition, 0) for partition in range(max(starts) + 1)), "BIGINT")
         frame, identity = rows.frame.pinned(f"{table}[spark_partition_id()] + {POSITION}")
         return replace(rows, frame=frame, identity=identity)
@@ -153,7 +156,8 @@ class Log:
 
     @cached_property
     def _ranks(self) -> dict[str, int]:
-        return {file.path: rank for rank, file in enumerate(self.sources or self.files)}
+        paths = [source.path for source in self.sources] or [file.path for file in self.files]
+        return {path: rank for rank, path in enumerate(paths)}
 
     def _start_pass(self) -> tuple[Rows, str]:
         self.cluster.divide(sum(file.size for file in self.sources or self.files))
@@ -181,15 +185,16 @@ class Log:
         allowed = math.floor(self.plan.input.max_bad_share * survey.read + 1e-9) if self.skips_bad_rows else 0
         if survey.rejected > min(allowed, survey.read - 1):
             raise self._bad_row_error(survey, min(splits[partition] for partition in bad_partitions))
-        if survey.kinds[_ZERO] and survey.kinds[_MINUS_ONE]:
-            raise FeatureError(
-                f"{self._shown} has both 0 and -1 in {self.plan.input.label!r}, so one of them may not mean "
-                "'no click'. Use 0/1 or -1/1 alone, or list the other in input.null_values."
-            )
+        labels = {label for label, kind in _LABEL_KINDS.items() if survey.kinds[kind]}
+        check_one_kind_of_negative(labels, self._shown, self.plan.input.label)
         self.survey = survey
 
     def _bad_row_error(self, survey: Survey, first: Split) -> FeatureError:
-        scan = file_scans(self.cluster.spark, [self.sources[first.file_rank]], self.plan)[0] if self.sources else self._scans[0]
+        scan = (
+            file_scans(self.cluster.spark, [self.sources[first.file_rank]], self.plan)[0]
+            if self.sources
+            else self._scans[0]
+        )
         bad = self._bad_rows(scan).orderBy("file", "line").first()
         assert bad
         place = f"{bad.file}, {'line' if isinstance(scan, TextScan) else 'row'} {bad.line}: {bad.reason}."
@@ -213,7 +218,9 @@ class Log:
         rows, split, found = read_scan(scan, self.plan, self.needs_label, SPLIT)
         bad = rows.frame.select([first_reason(rows.checks), split, found.line, found.text])
         bad = bad.toDF("reason", "split", "position", "text").where("reason IS NOT NULL")
-        return bad.join(starts.hint("broadcast"), "split").selectExpr("file", "first + position AS line", "reason", "text")
+        return bad.join(starts.hint("broadcast"), "split").selectExpr(
+            "file", "first + position AS line", "reason", "text"
+        )
 
     @property
     def _shown(self) -> str:
@@ -221,6 +228,14 @@ class Log:
 
     def _empty(self) -> FeatureError:
         return FeatureError(f"{self._shown} is empty: it has no rows. Check the path, and the job that wrote it.")
+
+
+def check_one_kind_of_negative(labels: set[int], source: str, column: str) -> None:
+    if {0, -1} <= labels:
+        raise FeatureError(
+            f"{source} has both 0 and -1 in {column!r}, so one of them may not mean 'no click'. "
+            "Use 0/1 or -1/1 alone, and drop the rows whose outcome is unknown."
+        )
 
 
 def _plain_path(uri: str) -> str:

@@ -67,7 +67,9 @@ class OutputFolder:
 
     def commit(self, manifest: dict[str, Any]) -> None:
         made = self.state["made"]
-        self.storage.write(f"{self.target}/{MANIFEST}", json.dumps({"tool": TOOL, **manifest, "files": made}, indent=1) + "\n")
+        self.storage.write(
+            f"{self.target}/{MANIFEST}", json.dumps({"tool": TOOL, **manifest, "files": made}, indent=1) + "\n"
+        )
         if self.earlier:
             self.storage.make_folder(f"{self.work}/earlier")
             self._move([MANIFEST, *self.earlier["files"]], self.path, f"{self.work}/earlier")

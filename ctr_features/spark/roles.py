@@ -49,7 +49,9 @@ def signature(rows: Rows, model: Model, held_out: str = "false") -> dict[str, An
     """Recognises a log by its content: `ordered` all of it, and `witnesses`, a sample of its rows, any large part."""
     content = rows.frame.let(row_hash(rows, model), "bigint")
     is_witness = f"pmod({content}, {math.ceil(model.training['rows'] / _WITNESSES)}) = 0 AND NOT ({held_out})"
-    data = rows.frame.select([f"IF({is_witness}, {content}, NULL)", f"CAST(hash({content}, {rows.identity}) AS BIGINT)"])
+    data = rows.frame.select(
+        [f"IF({is_witness}, {content}, NULL)", f"CAST(hash({content}, {rows.identity}) AS BIGINT)"]
+    )
     groups = data.groupBy("_out0").agg(F.count("*"), F.sum("_out1")).orderBy("_out0").collect()
     witnesses = [[content, count] for content, count, _ in groups if content is not None]
     return {"ordered": sum(total for *_, total in groups), "witnesses": witnesses}

@@ -60,7 +60,9 @@ class Rows:
         return f"CAST({sql.uniform(self.identity, plan.seed, 'fold')} * {plan.cross_fitting.folds} AS INT)"
 
 
-def typed_rows(frame: Frame, cells: Mapping[str, Cell], plan: Plan, needs_label: bool, checks: Sequence[Check] = ()) -> Rows:
+def typed_rows(
+    frame: Frame, cells: Mapping[str, Cell], plan: Plan, needs_label: bool, checks: Sequence[Check] = ()
+) -> Rows:
     nulls = plan.input.null_values
     label = read_label(cells.get(plan.input.label, Cell("''")), plan.input.label, nulls, needs_label)
     typed = {c.name: read_column(frame, cells[c.name], c, nulls) for c in plan.columns if c.name in cells}

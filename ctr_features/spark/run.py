@@ -12,7 +12,7 @@ from pyspark.sql import SparkSession
 from ctr_features.errors import FeatureError
 from ctr_features.options import Options
 from ctr_features.progress import Progress
-from ctr_features.recipe import Recipe, load_recipe, parse_recipe, recipe_text
+from ctr_features.recipe import Recipe, is_uri, load_recipe
 from ctr_features.spark.failures import plain_errors
 from ctr_features.spark.job import Job, check_single_file
 from ctr_features.spark.session import start_session
@@ -22,7 +22,7 @@ from ctr_features.spark.storage import Storage
 def run(options: Options) -> dict[str, Any]:
     """Returns the manifest."""
     source, recipe = options.recipe, None
-    if source and ":/" not in source:  # its mistakes are refused before Spark starts
+    if source and not is_uri(source):  # its mistakes are refused before Spark starts
         recipe = _checked(load_recipe(source, options.overrides), options)
     # Python would only wait while the JVM starts.
     modules = ["ctr_features.report.page", *(["xgboost.spark"] if recipe and recipe.trees else [])]
@@ -36,7 +36,7 @@ def run(options: Options) -> dict[str, Any]:
         imports.join()
         progress.tasks = partial(_running_tasks, spark)
         if source and not recipe:
-            recipe = _checked(parse_recipe(recipe_text(source, Storage(spark).read), options.overrides, source), options)
+            recipe = _checked(load_recipe(source, options.overrides, Storage(spark).read), options)
         return Job(spark, options, recipe, progress).run()
 
 

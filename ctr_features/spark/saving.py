@@ -46,7 +46,9 @@ def load_model(storage: Storage, folder: str) -> tuple[Model, str]:
         raise no_model(shown(folder))
     folder = storage.qualified(folder)
     model = Model.from_json(storage.read(f"{folder}/{MODEL_FILE}"), shown(folder))
-    model.check_files({file.path.removeprefix(f"{folder}/"): file.size for file in storage.files(folder)}, shown(folder))
+    model.check_files(
+        {file.path.removeprefix(f"{folder}/"): file.size for file in storage.files(folder)}, shown(folder)
+    )
     return model, folder
 
 

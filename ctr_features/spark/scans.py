@@ -84,7 +84,10 @@ class TextScan(Scan):
         """`split` on one plain character is faster than Spark's CSV reader, and keeps the line for messages."""
         # With quotes: mark each cell's end with \0 and its quoted part with \2 and \3, then undouble the quotes there.
         marked = f"concat({text}, {sql.literal(separator)})"
-        for pattern, replacement in (layout.cell_pattern(separator), "\2$1\3$2\0"), ('"(")(?=[^\2\3]*+\3)|[\2\3]|\0\\z', "$1"):
+        for pattern, replacement in (
+            (layout.cell_pattern(separator), "\2$1\3$2\0"),
+            ('"(")(?=[^\2\3]*+\3)|[\2\3]|\0\\z', "$1"),
+        ):
             marked = f"regexp_replace({marked}, {sql.literal(pattern)}, {sql.literal(replacement)})"
         plain, end = sql.literal(separator if separator.isalnum() else f"\\{separator}"), sql.literal("\0")
         line = frame.let(f"IF({is_unusual}, {marked}, {text})", "string")
@@ -92,7 +95,10 @@ class TextScan(Scan):
         # A pass that only needs the first cells leaves the rest of the line whole.
         last = max(position for _, (position,) in self.layout.paths)
         parts = frame.let(f"split({line}, {mark}, {last + 2})", "array<string>")
-        cells = {name: Cell(frame.let(trimmed(f"get({parts}, {position})"), "string"), is_trimmed=True) for name, (position,) in self.layout.paths}
+        cells = {
+            name: Cell(frame.let(trimmed(f"get({parts}, {position})"), "string"), is_trimmed=True)
+            for name, (position,) in self.layout.paths
+        }
         width = f"({last + 1} + size(split(get({parts}, {last + 1}), {mark})))"
         width = frame.let(f"IF(size({parts}) > {last + 1}, {width}, size({parts}))", "int")
         advice = sql.literal(f" cells, where {self.layout.width} are expected. {layout.CELLS_ADVICE}")
@@ -105,7 +111,11 @@ class TextScan(Scan):
         data = frame.data.withColumn(parsed, F.from_json(text, _all_strings(list(paths.values())), options))
         values = [nested_column((parsed, *path)).alias(names[name]) for name, path in paths.items()]
         check = Check(f"{names.pop(_BROKEN)} IS NOT NULL", sql.literal(f"the line {layout.NOT_JSON}"))
-        return replace(frame, data=data.select(*frame.data.columns, *values)), {name: Cell(names[name]) for name in names}, check
+        return (
+            replace(frame, data=data.select(*frame.data.columns, *values)),
+            {name: Cell(names[name]) for name in names},
+            check,
+        )
 
 
 def _all_strings(paths: Sequence[Path]) -> StructType:
@@ -132,7 +142,7 @@ def file_scans(spark: SparkSession, sources: Sequence[Source], plan: Plan) -> li
         groups[group].append(source)
         headings[group].update(getattr(shape, "headings", ()))
 
-    scans = []
+    scans: list[Scan] = []
     for group, members in groups.items():
         kind, shape, folder_columns, partitioning = group
         options = {"basePath": partitioning[0]} if partitioning else {}
@@ -149,7 +159,9 @@ def _with_nanosecond_times(data: DataFrame, parquet_schema: str) -> DataFrame:
     """pandas writes times in nanoseconds, which Spark reads as plain integers."""
     for name in re.findall(r"^  \w+ int64 (.+) \(TIMESTAMP\(NANOS", parquet_schema, re.MULTILINE):
         if dict(data.dtypes).get(name) == "bigint":
-            data = data.withColumn(name, F.timestamp_micros(F.call_function("div", nested_column((name,)), F.lit(1000))))
+            data = data.withColumn(
+                name, F.timestamp_micros(F.call_function("div", nested_column((name,)), F.lit(1000)))
+            )
     return data
 
 

@@ -10,7 +10,7 @@ from pyspark import SparkConf, SparkContext
 from pyspark.sql import SparkSession
 
 from ctr_features.launch.class_sharing import note_class_path
-from ctr_features.launch.local import local_settings
+from ctr_features.launch.local import is_local, local_settings
 from ctr_features.options import TABLE_PREFIX, Options
 from ctr_features.spark.storage import Storage
 
@@ -35,7 +35,7 @@ _DEFAULTS = {
     "spark.sql.optimizer.runtime.bloomFilter.enabled": "false",
     "spark.sql.codegen.hugeMethodLimit": "8000",  # the JIT's own limit, as a net below Frame's estimates
     "spark.sql.codegen.methodSplitThreshold": "20000",  # in characters: about one tree to a method
-    "spark.sql.codegen.aggregate.fastHashMap.capacityBit": "18",
+    "spark.sql.codegen.aggregate.map.twolevel.enabled": "false",  # with many keys the first level only misses cache
     "spark.sql.broadcastTimeout": "7200",
     "spark.sql.maxPlanStringLength": "2000",  # plans are printed for listeners, and trees make them huge
     "spark.sql.ui.explainMode": "simple",
@@ -48,11 +48,11 @@ _DEFAULTS = {
 
 def start_session(run: Options) -> SparkSession:
     if SparkContext._gateway is None and "PYSPARK_GATEWAY_PORT" not in os.environ:  # not under spark-submit
-        SparkContext._ensure_initialized(conf=SparkConf().setAll(list(local_settings(run).items())))
+        SparkContext._ensure_initialized(conf=SparkConf().setAll(list(local_settings(run, {}).items())))
     SparkContext._ensure_initialized()
     conf = SparkConf()
     note_class_path(SparkContext._jvm.System.getProperty("java.class.path"))  # type: ignore[union-attr]
-    if conf.get("spark.master", "local").partition("[")[0] == "local":
+    if is_local(conf.get("spark.master")):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         for key, value in {"spark.ui.enabled": "false", "spark.driver.host": "127.0.0.1"}.items():
             conf.setIfMissing(key, value)
@@ -61,7 +61,9 @@ def start_session(run: Options) -> SparkSession:
         log4j.core.config.Configurator.setAllLevels("", log4j.Level.OFF)
     for key, value in _DEFAULTS.items():
         conf.setIfMissing(key, value)
-    builder = SparkSession.builder.config(conf=conf).config("spark.ui.showConsoleProgress", "false").appName("ctr-features")
+    builder = (
+        SparkSession.builder.config(conf=conf).config("spark.ui.showConsoleProgress", "false").appName("ctr-features")
+    )
     needs_catalog = any(path.startswith(TABLE_PREFIX) for paths in run.inputs.values() for path in paths)
     return (builder.enableHiveSupport() if needs_catalog else builder).getOrCreate()
 
@@ -72,7 +74,7 @@ class Cluster:
     def __init__(self, spark: SparkSession) -> None:
         self.spark = spark
         self.storage = Storage(spark)
-        self.is_local = spark.sparkContext.master.partition("[")[0] == "local"
+        self.is_local = is_local(spark.sparkContext.master)
         self._chosen = {key: spark.conf.get(key, None) for key in (_SPLIT_SIZE, _SHUFFLE_PARTITIONS)}
         for key, value in _REQUIRED.items():
             spark.conf.set(key, value)

@@ -64,7 +64,9 @@ class Values:
         return sql.call("concat_ws", [bar, *(f"replace({text}, {bar}, concat({slash}, {bar}))" for text in texts)])
 
     def look_up(self, step: Lookup, table: Callable[[], DataFrame], kind: str) -> str:
-        key = table_key(str(step.slot), self.digest(step.inputs[0]), self._part if isinstance(step, ClickRate) else None)
+        key = table_key(
+            str(step.slot), self.digest(step.inputs[0]), self._part if isinstance(step, ClickRate) else None
+        )
         entry = self.rows.frame.look_up(key, table, kind)
         self.entries.setdefault(step.name, entry)
         return entry

@@ -38,7 +38,8 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> li
 
 class Storage:
     def __init__(self, spark: SparkSession) -> None:
-        self.jvm: Any = spark.sparkContext._jvm
+        jvm: Any = spark._jvm
+        self.jvm = jvm
         self.conf = spark.sparkContext._jsc.hadoopConfiguration()
         self.hadoop_path = self.jvm.org.apache.hadoop.fs.Path
 

@@ -148,7 +148,9 @@ def _time(frame: Frame, cell: Cell, column: Column, nulls: Sequence[str]) -> tup
     elif time_format == "YYMMDDHH":  # by arithmetic, which is several times faster than its pattern
         digits = frame.let(f"IF(octet_length({text}) = 8, try_cast({text} AS INT), NULL)", "int")
         day = _day(f"2000 + {digits} DIV 1000000", f"{digits} DIV 10000 % 100", f"{digits} DIV 100 % 100")
-        value = frame.let(f"IF({digits} > 0 AND {digits} % 100 < 24, {day} * 86400 + {digits} % 100 * 3600, NULL)", "bigint")
+        value = frame.let(
+            f"IF({digits} > 0 AND {digits} % 100 < 24, {day} * 86400 + {digits} % 100 * 3600, NULL)", "bigint"
+        )
     else:
         value = frame.let(_patterned_time(frame, text, time_format), "bigint")
     return value, f"{value} IS NULL AND {text} <> ''"
@@ -170,7 +172,9 @@ def _patterned_time(frame: Frame, text: str, time_format: str) -> str:
 def _day(year: str, month: str, day: str) -> str:
     """Days since 1970, or null. `make_date` would throw on a day that does not exist, in ANSI mode."""
     first = f"make_date(CAST({year} AS INT), CAST({month} AS INT), 1)"
-    exists = f"{year} > 0 AND {month} BETWEEN 1 AND 12 AND {day} > 0 AND ({day} <= 28 OR {day} <= day(last_day({first})))"
+    exists = (
+        f"{year} > 0 AND {month} BETWEEN 1 AND 12 AND {day} > 0 AND ({day} <= 28 OR {day} <= day(last_day({first})))"
+    )
     return f"IF({exists}, CAST(unix_date({first}) AS BIGINT) + {day} - 1, NULL)"
 
 

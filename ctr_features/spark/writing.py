@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pyspark.sql import DataFrame, Observation
+from pyspark.sql import Column, DataFrame, Observation
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
 
@@ -34,7 +34,7 @@ def id_columns(model: Model, rows: Rows) -> list[OutputColumn]:
     return [OutputColumn(name, spelled.get(types[name], "{}").format(rows.values[name])) for name in model.input.ids]
 
 
-def named(data: DataFrame, columns: Sequence[OutputColumn]) -> DataFrame:
+def named(columns: Sequence[OutputColumn]) -> list[Column]:
     """Give the columns of a `Frame.select` their names and, for vectors, their type."""
     selected = []
     for position, column in enumerate(columns):
@@ -44,7 +44,7 @@ def named(data: DataFrame, columns: Sequence[OutputColumn]) -> DataFrame:
 
             value = F.from_json(value, StructType([StructField("vector", VectorUDT())]))["vector"]
         selected.append(value.alias(column.name))
-    return data.select(*selected)
+    return selected
 
 
 def encoded(output: Format, tables: Tables, rows: Rows, expected_rows: int) -> tuple[DataFrame, Observation]:
@@ -54,16 +54,25 @@ def encoded(output: Format, tables: Tables, rows: Rows, expected_rows: int) -> t
     if not isinstance(output, TextFormat):
         columns = id_columns(output.model, rows) + columns
     share = sample_rows(output.model) / max(1, expected_rows)
-    is_sampled = rows.frame.let(f"{sql.uniform(rows.identity, output.model.seed, 'report')} < {sql.double(share)}", "boolean")
+    is_sampled = rows.frame.let(
+        f"{sql.uniform(rows.identity, output.model.seed, 'report')} < {sql.double(share)}", "boolean"
+    )
     observation = Observation()
 
     def watch(data: DataFrame, watched: list[str]) -> DataFrame:
         label, sampled = watched
-        figures = ["count(1)", f"count({label})", f"coalesce(sum({label}), 0)", f"array_join(collect_list({sampled}), '\n')"]
-        return data.observe(observation, *(F.expr(figure).alias(name) for name, figure in zip(Written._fields, figures, strict=True)))
+        figures = [
+            "count(1)",
+            f"count({label})",
+            f"coalesce(sum({label}), 0)",
+            f"array_join(collect_list({sampled}), '\n')",
+        ]
+        return data.observe(
+            observation, *(F.expr(figure).alias(name) for name, figure in zip(Written._fields, figures, strict=True))
+        )
 
     watched = [rows.label, f"IF({is_sampled}, {probe(fields)}, NULL)"]
-    return named(rows.frame.select([column.sql for column in columns], watched, watch), columns), observation
+    return rows.frame.select([column.sql for column in columns], watched, watch).select(named(columns)), observation
 
 
 def write_rows(output: Format, tables: Tables, rows: Rows, expected_rows: int, folder: str | None) -> Written:
@@ -76,14 +85,14 @@ def write_rows(output: Format, tables: Tables, rows: Rows, expected_rows: int, f
         data.write.option("compression", compression).text(folder)
     else:
         data.write.option("compression", "snappy" if compression == "none" else "gzip").parquet(folder)
-    figures = observation.get
-    return Written(**figures | {"sample": Sample(output.model, figures["sample"])})
+    seen = observation.get
+    return Written(seen["rows"], seen["labelled"], seen["clicks"], Sample(output.model, seen["sample"]))
 
 
 def write_ids(model: Model, rows: Rows, folder: str) -> None:
     """JSON lines: an id stays exact text, and one with a line break still takes one line."""
     columns = id_columns(model, rows)
-    data = named(rows.frame.select([column.sql for column in columns]), columns)
+    data = rows.frame.select([column.sql for column in columns]).select(named(columns))
     data.write.options(compression=model.output["compression"], ignoreNullFields="false").json(folder)
 
 

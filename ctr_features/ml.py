@@ -1,0 +1,131 @@
+"""A Spark ML Estimator and Model. They work on the caller's session, and change none of its settings."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from pyspark.ml import Estimator, Model
+from pyspark.ml.param import Param, Params, TypeConverters
+from pyspark.ml.util import (
+    DefaultParamsReadable,
+    DefaultParamsReader,
+    DefaultParamsWritable,
+    DefaultParamsWriter,
+    MLReadable,
+    MLReader,
+    MLWritable,
+    MLWriter,
+)
+from pyspark.sql import DataFrame, SparkSession
+
+from ctr_features.errors import FeatureError
+from ctr_features.model.model import Model as FittedModel
+from ctr_features.recipe import load_recipe, parse_recipe, with_settings
+from ctr_features.spark import data_frames, saving
+from ctr_features.spark.steps import Tables
+from ctr_features.spark.storage import Storage
+
+__all__ = ["FeatureEstimator", "FeatureModel"]
+
+
+def _param(name: str, meaning: str, converter: Any) -> Param:
+    return Param(Params._dummy(), name, meaning, converter)
+
+
+class _OutputParams(Params):
+    format = _param(
+        "format", "parquet (a vector column a group), indices, libffm, libsvm or paddle", TypeConverters.toString
+    )
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._setDefault(format="parquet")
+
+
+class FeatureEstimator(Estimator["FeatureModel"], _OutputParams, DefaultParamsReadable, DefaultParamsWritable):
+    """Fits a recipe on a DataFrame."""
+
+    recipe = _param("recipe", "a built-in recipe's name, a TOML file, or TOML text", TypeConverters.toString)
+    settings = _param("settings", "changes to the recipe, each as --set takes it", TypeConverters.toListString)
+
+    def __init__(self, recipe: str | None = None, settings: list[str] | None = None, format: str = "parquet") -> None:
+        super().__init__()
+        self._set(recipe=recipe, settings=settings or [], format=format)
+
+    def _fit(self, dataset: DataFrame) -> "FeatureModel":
+        source, output_format = self.getOrDefault("recipe"), self.getOrDefault("format")
+        if source is None:
+            raise FeatureError('Give a recipe, as in FeatureEstimator("criteo_ffm").')
+        overrides = [*self.getOrDefault("settings"), f"output.format={output_format}"]
+        recipe = (
+            parse_recipe(source, overrides)
+            if "\n" in source
+            else load_recipe(source, overrides, Storage(dataset.sparkSession).read)
+        )
+        return FeatureModel(*data_frames.fit(dataset, recipe))._set(format=output_format)
+
+
+class FeatureModel(Model, _OutputParams, MLReadable["FeatureModel"], MLWritable):
+    """Adds the encoded columns to a DataFrame. A saved one also opens with `ctr_features.load` and `--model`."""
+
+    asNewRows = _param("asNewRows", "take every row for a new row, and never cross-fit", TypeConverters.toBoolean)
+
+    def __init__(self, fitted: FittedModel, tables: Tables, booster: Mapping[str, Any] | None) -> None:
+        super().__init__()
+        self._setDefault(asNewRows=False)
+        self.fitted, self._tables, self._booster = fitted, tables, booster
+
+    def setFormat(self, value: str) -> "FeatureModel":
+        return self._set(format=value)
+
+    def setAsNewRows(self, value: bool) -> "FeatureModel":
+        return self._set(asNewRows=value)
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        fitted = with_settings(self.fitted, [f"output.format={self.getOrDefault('format')}"])
+        return data_frames.transform(dataset, fitted, self._tables, self.getOrDefault("asNewRows"))
+
+    def write(self) -> MLWriter:
+        return _Writer(self)
+
+    @classmethod
+    def read(cls) -> MLReader["FeatureModel"]:
+        return _Reader()
+
+
+class _Writer(MLWriter):
+    def __init__(self, model: FeatureModel) -> None:
+        super().__init__()
+        self.model = model
+
+    def save(self, path: str) -> None:
+        if self.shouldOverwrite:  # the tables may be read from the very folder that is about to go
+            self.model._tables = data_frames.frozen(self.model._tables)
+        super().save(path)
+
+    def saveImpl(self, path: str) -> None:
+        model = self.model
+        DefaultParamsWriter.saveMetadata(model, path, self.sc)
+        fitted = dataclasses.replace(
+            model.fitted, output=model.fitted.output | {"format": model.getOrDefault("format")}
+        )
+        saving.save_model(Storage(self.sparkSession), fitted, model._tables, model._booster, f"{path}/model")
+
+
+class _Reader(MLReader[FeatureModel]):
+    def load(self, path: str) -> FeatureModel:
+        spark: SparkSession = self.sparkSession
+        storage = Storage(spark)
+        fitted, folder = saving.load_model(storage, str(path))
+        tables = saving.open_tables(spark, fitted, folder)
+        saving.verify_tables(tables, folder)
+        booster_path = f"{folder}/{saving.BOOSTER_FILE}"
+        model = FeatureModel(
+            fitted, tables, json.loads(storage.read(booster_path)) if storage.exists(booster_path) else None
+        )
+        if storage.exists(f"{path}/metadata"):  # a command-line run writes none
+            metadata = DefaultParamsReader.loadMetadata(str(path), self.sc)
+            model._resetUid(metadata["uid"])
+            DefaultParamsReader.getAndSetParams(model, metadata)
+        return model

@@ -1,0 +1,50 @@
+import re
+
+import pytest
+
+import ctr_features
+from ctr_features import FeatureError
+from ctr_features.serving.explain import explain
+from ctr_features.serving.tables import read_model
+from tests.helpers import md5_index
+
+
+@pytest.fixture(scope="module")
+def crowded(run, small):
+    return run("fit", "--recipe", small.recipe, "--train", small.log, "--set=output.bins=20", "--set=trees.count=1")
+
+
+def test_each_token_of_a_line(small):
+    line = ctr_features.load(small.output).line({"views": 260, "site": "news", "user": "never seen"})
+    news = [row["click"] for row in small.rows if row["site"] == "news"]
+    assert [text.split("\t")[1] for text in explain(*read_model(small.output), line).splitlines()] == [
+        "views: views in [240, 262)",
+        f"site: site = 'news' ({len(news)} training rows, {sum(news)} clicks)",
+        "user: user is rare or unseen",
+    ]
+
+
+def test_an_index_lists_all_that_collides_there(small, crowded):
+    index = md5_index("site-news", 20)
+    users = {row["user"] for row in small.rows if sum(other["user"] == row["user"] for other in small.rows) >= 2}
+    text = explain(*read_model(crowded), str(index))
+    assert "site = 'news'" in text
+    assert set(re.findall("user = '(.*?)'", text)) == {user for user in users if md5_index(f"user-{user}", 20) == index}
+
+
+def test_a_leafs_rule_holds_for_the_rows_that_reach_it(small, crowded):
+    encoder, model = ctr_features.load(crowded), read_model(crowded)
+    for row in small.rows[:15]:
+        text = explain(*model, encoder.line(row).split()[-1])
+        rules = re.findall(r"tree1: tree 1 is leaf \d+, where (.*)", text)
+        holds = []
+        for rule in rules:
+            rule = re.sub(r"\((views \S+ \S+) or missing\)", r"(views is None or \1)", rule).replace(" = ", " == ")
+            holds.append(eval(re.sub(r"(?<!or )(views [<>])", r"views is not None and \1", rule), dict(row)))
+        assert holds.count(True) == 1
+
+
+def test_what_is_not_a_line(small):
+    with pytest.raises(FeatureError, match="neither an index nor a line"):
+        explain(*read_model(small.output), "hello")
+    assert "nothing that the model knows" in explain(*read_model(small.output), "99999999")

@@ -1,0 +1,52 @@
+"""The plans on the hot path stay compilable by the JIT, and hold no Python. Nothing here is timed."""
+
+import re
+
+import pytest
+from pyspark.sql import DataFrame
+
+from benchmarks.logs import WIDE_RECIPE
+from ctr_features import demo
+from ctr_features.recipe import built_in_names, load_recipe
+from ctr_features.spark import frame
+from tests.helpers import generated_methods, write
+
+JIT_LIMIT = 8000
+
+
+@pytest.fixture
+def hot_plans(monkeypatch):
+    """Every pass over the log that a run then makes."""
+    plans, select = [], frame.Frame.select
+    monkeypatch.setattr(frame.Frame, "select", lambda *arguments: plans.append(select(*arguments)) or plans[-1])
+    return plans
+
+
+def fit_and_encode(run, tmp_path, name, *options):
+    recipe = load_recipe(name)
+    log = write(tmp_path / "log.tsv", demo.logs(recipe.input, recipe.columns, False, rows=1500)["train"])
+    run("run", "--recipe", name, "--train", log, *options)
+
+
+def operators(data: DataFrame):
+    nodes = [data._jdf.queryExecution().executedPlan()]
+    for node in nodes:
+        children = node.children()
+        nodes += [children.apply(number) for number in range(children.size())]
+    return [node.getClass().getSimpleName() for node in nodes]
+
+
+@pytest.mark.parametrize("name", [*built_in_names(), "wide"])
+def test_generated_methods_fit_the_jit(run, tmp_path, hot_plans, name):
+    fit_and_encode(run, tmp_path, str(write(tmp_path / "wide.toml", WIDE_RECIPE)) if name == "wide" else name)
+    assert 0 < max(size for plan in hot_plans for size in generated_methods(plan)) <= JIT_LIMIT
+    assert min(size for plan in hot_plans for size in generated_methods(plan)) > 0  # -1 is a failure to compile
+    encoding = operators(hot_plans[-1])
+    assert not [operator for operator in encoding if re.search("Python|Arrow|Pandas|RDD|Shuffle|Sort", operator)]
+    assert encoding.count("BroadcastExchangeExec") <= 3  # one for each kind of table, however many columns
+
+
+def test_the_guard_can_fail(run, tmp_path, hot_plans, monkeypatch):
+    monkeypatch.setattr(frame, "_METHOD_BUDGET", 10**6)
+    fit_and_encode(run, tmp_path, "criteo_ffm", "--set=trees.count=0")
+    assert max(generated_methods(hot_plans[-1])) > JIT_LIMIT

@@ -1,0 +1,182 @@
+"""The clouds' commands, checked offline against their published request types. No client is made."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+
+import pytest
+from botocore.loaders import Loader
+from botocore.model import ServiceModel
+from botocore.validate import validate_parameters
+from google.cloud import dataproc_v1
+
+from ctr_features import FeatureError
+from ctr_features.launch import java
+from ctr_features.launch.submit import commands
+from tests.helpers import ROOT
+
+AWKWARD = [
+    "--train",
+    "s3://logs/a b/{x,y}*",
+    "--output",
+    's3://out/it\'s "new" $HOME',
+    "--set",
+    'input.null_values=["a,b"]',
+]
+OPTION = "spark.driver.extraJavaOptions=-Da=1,2 -Db=3"
+ROLE = "arn:aws:iam::123456789012:role/features"
+
+
+def planned(target, *flags, job="criteo_ffm"):
+    common = ["--target", target, "--region", "r-1", "--staging", "bucket/dir", "--conf", OPTION, "--executors", "7"]
+    (*uploads, submit), _ = commands([*common, *flags, job, *AWKWARD])
+    return {upload[-1]: upload[-2] for upload in uploads}, submit
+
+
+def flags(command):
+    return dict(argument[2:].split("=", 1) for argument in command if argument.startswith("--") and "=" in argument)
+
+
+def check_request(service, operation, request):
+    model = ServiceModel(Loader().load_service_model(service, "service-2"))
+    validate_parameters(request, model.operation_model(operation).input_shape)
+
+
+def conf_values(arguments):
+    return dict(value.split("=", 1) for flag, value in zip(arguments, arguments[1:], strict=False) if flag == "--conf")
+
+
+def check_properties(properties):
+    assert properties["spark.dynamicAllocation.enabled"] == "false" and properties["spark.executor.instances"] == "7"
+    assert properties["spark.driver.extraJavaOptions"] == OPTION.partition("=")[2]
+
+
+def test_emr():
+    uploads, command = planned("emr", "--cluster", "j-1", "--role", ROLE, "--environment", "s3://b/env.tar.gz")
+    [step] = json.loads(command[command.index("--steps") + 1])
+    assert step.pop("Type") == "CUSTOM_JAR"  # the CLI's name for a plain HadoopJarStep
+    jar = {"Jar": step.pop("Jar"), "Args": step.pop("Args")}
+    request = {"JobFlowId": flags(command)["cluster-id"], "ExecutionRoleArn": flags(command)["execution-role-arn"]}
+    check_request("emr", "AddJobFlowSteps", request | {"Steps": [step | {"HadoopJarStep": jar}]})
+    *_, package, script = jar["Args"][: -len(AWKWARD)]
+    assert jar["Args"][-len(AWKWARD) :] == AWKWARD
+    assert uploads[package].endswith(".zip") and uploads[script] == str(ROOT / "spark_jobs/criteo_ffm.py")
+    check_properties(properties := conf_values(jar["Args"]))
+    assert properties["spark.pyspark.python"] == "./environment/bin/python"
+
+
+def test_emr_serverless():
+    uploads, command = planned("emr-serverless", "--cluster", "00abc", "--role", ROLE)
+    driver, given = json.loads(command[-1]), flags(command[:-1])
+    request = {
+        "applicationId": given["application-id"],
+        "executionRoleArn": given["execution-role-arn"],
+        "name": given["name"],
+    }
+    check_request("emr-serverless", "StartJobRun", request | {"clientToken": "made by the CLI", "jobDriver": driver})
+    assert driver["sparkSubmit"]["entryPointArguments"] == AWKWARD and driver["sparkSubmit"]["entryPoint"] in uploads
+    check_properties(conf_values(shlex.split(driver["sparkSubmit"]["sparkSubmitParameters"])))
+
+
+def gcloud_request(command):
+    """As `gcloud topic escaping` describes lists."""
+    given = flags(command[: command.index("--")])
+    _, delimiter, properties = given.pop("properties").split("^", 2)
+    job = {"main_python_file_uri": command[5], "args": command[command.index("--") + 1 :]}
+    return (
+        job | {"python_file_uris": given.pop("py-files").split(",")},
+        dict(p.split("=", 1) for p in properties.split(delimiter)),
+        given,
+    )
+
+
+def test_dataproc():
+    uploads, command = planned("dataproc", "--cluster", "c1")
+    job, properties, given = gcloud_request(command)
+    request = dataproc_v1.SubmitJobRequest(
+        region=given.pop("region"),
+        job={"placement": {"cluster_name": given.pop("cluster")}, "pyspark_job": job | {"properties": properties}},
+    )
+    assert command[:5] == ["gcloud", "dataproc", "jobs", "submit", "pyspark"] and not given
+    assert list(request.job.pyspark_job.args) == AWKWARD and {
+        job["main_python_file_uri"],
+        *job["python_file_uris"],
+    } == set(uploads)
+    check_properties(request.job.pyspark_job.properties)
+
+
+def test_dataproc_serverless():
+    _, command = planned("dataproc-serverless", "--role", "a@b.example", "--image", "registry.example/xgboost")
+    job, properties, given = gcloud_request(command)
+    batch = dataproc_v1.Batch(
+        pyspark_batch=job,
+        runtime_config={
+            "version": given.pop("version"),
+            "container_image": given.pop("container-image"),
+            "properties": properties,
+        },
+        environment_config={"execution_config": {"service_account": given.pop("service-account")}},
+    )
+    assert list(batch.pyspark_batch.args) == AWKWARD and given == {"region": "r-1"}
+    assert not [key for key in properties if "yarn" in key or "shuffle" in key or key == "spark.master"]
+    check_properties(batch.runtime_config.properties)
+
+
+def test_a_recipe_file_is_staged_and_only_trees_fix_the_executors(small):
+    (*uploads, command), _ = commands(
+        [
+            "--target=dataproc",
+            "--cluster=c",
+            "--region=r",
+            "--staging=b",
+            "run_recipe",
+            "--recipe",
+            str(small.recipe),
+            *AWKWARD,
+        ]
+    )
+    assert [upload[-1] for upload in uploads if upload[-2] == str(small.recipe)] == command[-1:]
+    assert "dynamicAllocation" not in " ".join(command)
+
+
+def test_a_missing_flag_is_named():
+    with pytest.raises(FeatureError, match="emr-serverless needs --role"):
+        planned("emr-serverless", "--cluster", "00abc")
+
+
+def test_a_dry_run_prints_what_a_shell_would_run():
+    argv = ["--target=emr", "--cluster=j-1", "--staging=b", "--dry-run", "avazu_wide_deep", *AWKWARD]
+    printed = subprocess.check_output(
+        [ROOT / "submit.sh", *argv], env=os.environ | {"CTR_FEATURES_VENV": sys.prefix}, text=True
+    )
+    assert [shlex.split(line) for line in printed.splitlines()] == commands(argv)[0]
+
+
+def fake_java(home, version):
+    (home / "bin").mkdir(parents=True)
+    (home / "bin/java").write_text(
+        f"#!/bin/sh\necho '  java.home = {home}\n  java.specification.version = {version}' >&2"
+    )
+    (home / "bin/java").chmod(0o755)
+    return home
+
+
+@pytest.fixture
+def no_java(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAVA_HOME", str(fake_java(tmp_path / "old", "1.8")))
+    monkeypatch.setenv("PATH", str(tmp_path / "old/bin"))
+    monkeypatch.setattr(java, "_USUAL_PLACES", [f"{tmp_path}/jvm/*"])
+    monkeypatch.setattr(java, "own_folder", lambda: tmp_path / ".jdk")
+
+
+def test_an_unsupported_java_is_passed_over(no_java, tmp_path):
+    home = fake_java(tmp_path / "jvm/17", "17")
+    assert java.use_java() == home and os.environ["JAVA_HOME"] == str(home)
+
+
+def test_a_failed_fetch_names_the_command(no_java, monkeypatch):
+    monkeypatch.setitem(sys.modules, "rattler", None)
+    with pytest.raises(FeatureError, match="could not be fetched.*Install it with: .*17"):
+        java.use_java()
