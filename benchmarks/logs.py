@@ -76,9 +76,9 @@ def _avazu(chunk: Chunk) -> dict:
 
 
 def _vocabulary(chunk: Chunk) -> dict:
-    """One column in which each value stands twice, and one that is different in every row."""
+    """A column that is different in every row."""
     rows = np.arange(chunk.start, chunk.start + chunk.rows)
-    return {"label": chunk.clicks(), "twice": chunk.hex(rows % (chunk.total // 2)), "unique": chunk.hex(rows)}
+    return {"label": chunk.clicks(), "unique": chunk.hex(rows)}
 
 
 LOGS: dict[str, Callable[[Chunk], dict]] = {

@@ -88,7 +88,7 @@ def md5_index(key, bins=1_000_000):
 def xxh64_index(size, *texts):
     seed = 42
     for text in texts:
-        seed = xxhash.xxh64(text, seed=seed).intdigest()
+        seed = xxhash.xxh64(text.encode(), seed=seed).intdigest()
     return int.from_bytes(seed.to_bytes(8), signed=True) % size
 
 

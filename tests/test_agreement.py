@@ -90,7 +90,7 @@ def random_recipe(draw, indexing):
         "flag_share = 0.05",
         "xgboost.min_child_weight = 0",
     ]
-    return "\n".join([*toml, "[output]", f'indexing = "{indexing}"', f"bins = {draw.choice([97, 2**30])}"])
+    return "\n".join([*toml, "[output]", f'indexing = "{indexing}"', f"bins = {draw.choice([97, 2**29])}"])
 
 
 def random_rows(draw, count):

@@ -93,7 +93,7 @@ def test_spark_ml_learns_from_the_vectors(held_out, callers_spark):
     output = held_out("--format", "parquet")
     assembler = VectorAssembler(inputCols=["deep", "wide"], outputCol="features")
     train, valid = (assembler.transform(callers_spark.read.parquet(str(output / name))) for name in ("train", "valid"))
-    learner = SparkLogisticRegression(regParam=0.005, standardization=False, maxIter=8).fit(train)
+    learner = SparkLogisticRegression(regParam=0.005, standardization=False, maxIter=5).fit(train)
     scored = learner.transform(valid).select("label", "probability").collect()
     assert (
         log_loss([row.label for row in scored], [row.probability[1] for row in scored]) < base_rate_loss(output) - 0.005
@@ -106,7 +106,7 @@ def test_scikit_learn_learns_from_libsvm(held_out):
     train, valid = (
         load_svmlight_file(output / f"{name}.svm", n_features=width, zero_based=False) for name in ("train", "valid")
     )
-    learner = LogisticRegression(C=0.1, solver="saga", max_iter=30, tol=0.01, random_state=0).fit(*train)
+    learner = LogisticRegression(C=0.1, tol=0.001).fit(*train)
     assert log_loss(valid[1], learner.predict_proba(valid[0])) < base_rate_loss(output) - 0.005
 
 

@@ -55,7 +55,7 @@ def test_a_format_that_cannot_hold_the_recipe():
 
 def test_broken_toml_and_unknown_recipes():
     with pytest.raises(FeatureError, match="not valid TOML.*line 2"):
-        parse_recipe("\n[input")
+        parse_recipe("\n[input\n")
     with pytest.raises(FeatureError, match="Did you mean 'criteo_ffm'"):
         load_recipe("criteo-ffm")
 

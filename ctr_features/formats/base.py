@@ -142,7 +142,7 @@ def label_sql(label: str) -> str:
 
 
 class VectorSql(NamedTuple):
-    """A group's vector as `pairs` or, where those are null, as `indices` whose values are all 1. That is much faster."""
+    """A group's vector as `pairs` or, where those are null, as `indices` whose values are all 1, which is faster."""
 
     pairs: str
     indices: str

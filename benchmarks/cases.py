@@ -1,0 +1,161 @@
+"""What is timed. Each case varies one thing from the Criteo job on a million tab-separated rows."""
+
+import gzip
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+import pyarrow.orc
+
+from benchmarks.logs import WIDE_RECIPE, write_log
+from benchmarks.serving import NAMES
+
+ROOT = Path(__file__).resolve().parent.parent
+SIZES = {"10k": 10_000, "1m": 1_000_000, "10m": 10_000_000}
+MILLION = SIZES["1m"]
+Command = list[str | Path]
+
+
+@dataclass
+class Bench:
+    """Makes each log and model when a case first asks for it."""
+
+    folder: Path
+    seed: int
+    python_3_5: str | None
+    output: Path = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.output = self.folder / "output"
+
+    def made(self, name: str, make: Callable[[Path], object]) -> Path:
+        if not (path := self.folder / f"seed{self.seed}-{name}").exists():
+            make(partial_path := self.folder / "partial")
+            partial_path.rename(path)
+        return path
+
+    def log(self, kind: str, rows: int) -> Path:
+        return self.made(f"{kind}-{rows}.txt", partial(write_log, kind, rows, self.seed))
+
+    def converted(self, form: str) -> Path:
+        log = self.log("criteo", MILLION)
+
+        def convert(path: Path) -> None:
+            if form == "gz":
+                with log.open("rb") as source, gzip.open(path, "wb", 1) as target:
+                    shutil.copyfileobj(source, target)
+                return
+            types = {name: pl.String if name.startswith("C") else pl.Int64 for name in NAMES}
+            frame = pl.read_csv(log, separator="\t", has_header=False, schema=types)
+            {
+                "parquet": partial(frame.write_parquet, compression="snappy", row_group_size=100_000),
+                "orc": lambda path: pyarrow.orc.write_table(frame.to_arrow(), path, stripe_size=16 << 20),
+                "json": frame.write_ndjson,
+                "quoted": partial(frame.write_csv, quote_style="always"),
+            }[form](path)
+
+        return self.made(f"criteo.{form}", convert)
+
+    def model(self, *options: str | Path, name: str = "model") -> Path:
+        def fit(path: Path) -> None:
+            arguments = options or ("--recipe", "criteo_ffm", "--train", self.log("criteo", MILLION))
+            subprocess.run([*tool("fit"), *arguments, "--output", path], check=True, capture_output=True, cwd=ROOT)
+
+        return self.made(name, fit) / "model"
+
+    def recipe(self, name: str, text: str) -> Path:
+        (path := self.folder / f"{name}.toml").write_text(text)
+        return path
+
+    def job(self, recipe: str | Path, log: Path, *options: str) -> Command:
+        return [*tool("run"), "--recipe", recipe, "--train", log, "--output", self.output, *options]
+
+    def transform(self, log: Path, *options: str) -> Command:
+        return [*tool("transform"), "--model", self.model(), "--input", log, "--output", self.output, *options]
+
+
+def module(name: str, *arguments: str | Path) -> Command:
+    return [sys.executable, "-m", name, *arguments]
+
+
+def tool(command: str) -> Command:
+    return module("ctr_features", command)
+
+
+def _dictionary(least: int) -> str:
+    return f'columns.unique = "text"\nfeatures.f = {{ kind = "category", columns = ["unique"], min_frequency = {least} }}'
+
+
+def _pinned(bench: Bench, cores: int) -> Command:
+    """Real executor processes, one to a core."""
+    job = ["criteo_ffm", "--train", bench.log("criteo", 3 * MILLION), "--output", bench.output]
+    settings = ["--master", f"local-cluster[{cores},1,4096]", "--conf=spark.executor.memory=4g", "--conf=spark.driver.memory=4g"]
+    settings += [f"--conf=spark.{role}.extraJavaOptions=-XX:+UseParallelGC" for role in ("driver", "executor")]
+    variables = ["env", "SPARK_SCALA_VERSION=2.13", "SPARK_LOCAL_IP=127.0.0.1", f"PYSPARK_PYTHON={sys.executable}"]
+    return [*variables, "taskset", "-c", f"0-{cores - 1}", *module("ctr_features.launch.submit", *settings, *job)]
+
+
+def _spark_submit(bench: Bench, rows: int) -> Command:
+    submit = ["env", f"PYSPARK_PYTHON={sys.executable}", Path(sys.executable).with_name("spark-submit"), "--driver-memory=4g"]
+    return [*submit, ROOT / "spark_jobs/criteo_ffm.py", "--train", bench.log("criteo", rows), "--output", bench.output]
+
+
+def cases(bench: Bench) -> dict[str, Callable[[], Command]]:
+    b, all_cases = bench, {}
+
+    def add(name: str, command: Callable[..., Command], *arguments: object) -> None:
+        all_cases[name] = partial(command, *arguments)
+
+    def baseline(name: str, kind: str, rows: int) -> Command:
+        return module(f"benchmarks.{name}_baseline", kind, b.log(kind, rows), b.output)
+
+    def job(recipe: str, kind: str, rows: int) -> Command:
+        return b.job(b.recipe("wide", WIDE_RECIPE) if recipe == "wide" else recipe, b.log(kind, rows))
+
+    add("demo", lambda: [*tool("run"), "--recipe=criteo_ffm", "--demo", "--output", b.output])
+    for size, rows in SIZES.items():
+        for kind, recipe in ("criteo", "criteo_ffm"), ("avazu", "avazu_wide_deep"):
+            add(f"{kind}/{size}", job, recipe, kind, rows)
+            add(f"{kind}/{size}/polars", baseline, "polars", kind, rows)
+            if rows == MILLION:
+                add(f"{kind}/{size}/spark-ml", baseline, "spark_ml", kind, rows)
+                add(f"{kind}/{size}/plus", job, f"{recipe}_plus", kind, rows)
+    add("wide/1m", job, "wide", "wide", MILLION)
+
+    add("interface/spark-submit", _spark_submit, b, MILLION)
+    add("interface/estimator", lambda: module("benchmarks.estimator", b.log("criteo", MILLION), b.output))
+    add("interface/transform", lambda: b.transform(b.log("criteo", MILLION)))
+    piped = ["sh", "-c", '"$0" -m ctr_features encode --model "$1" < "$2" > "$3"', sys.executable]
+    add("interface/encode", lambda: [*piped, b.model(), b.log("criteo", MILLION), b.output])
+    add("interface/serving", lambda: ["taskset", "-c", "0", *module("benchmarks.serving", b.model(), b.log("criteo", MILLION))])
+    if b.python_3_5:
+        add("spark-3.5", lambda: [b.python_3_5, *job("criteo_ffm", "criteo", MILLION)[1:]])
+    for form in "gz", "quoted", "json", "parquet", "orc":
+        add(f"input/{form}", lambda form: b.transform(b.converted(form)), form)
+    for name in "libsvm", "paddle", "parquet", "indices":
+        add(f"output/{name}", lambda name: b.transform(b.log("criteo", MILLION), "--format", name), name)
+    add("output/gzip", lambda: b.transform(b.log("criteo", MILLION), "--set=output.compression=gzip"))
+
+    for millions in 3, 30:
+        add(f"scale/{millions}m", job, "criteo_ffm", "criteo", millions * MILLION)
+    for cores in 1, 2:
+        add(f"executors/{cores}", _pinned, b, cores)
+
+    def vocabulary(least: int, heap: str) -> Command:
+        recipe = b.recipe("unique", _dictionary(least))
+        return ["env", f"SPARK_DRIVER_MEMORY={heap}", *b.job(recipe, b.log("vocabulary", 20 * MILLION))]
+
+    def load_a_million() -> Command:
+        options = "--recipe", b.recipe("unique", _dictionary(1)), "--train", b.log("vocabulary", MILLION)
+        model = b.model(*options, "--set=output.indexing=md5", name="million")
+        return [sys.executable, "-c", "import sys, ctr_features; ctr_features.load(sys.argv[1])", model]
+
+    add("vocabulary/20m-kept", vocabulary, 1, "8g")
+    add("vocabulary/20m-unique", vocabulary, 2, "4g")
+    add("vocabulary/load-1m", load_a_million)
+    return all_cases
