@@ -67,8 +67,8 @@ def random_recipe(draw, indexing):
     }
     valued = {
         "scaled": {"kind": "number", "columns": ["n", "i"], "scale": draw.choice(["standard", "minmax", "none"])},
-        "logged": {"kind": "number", "columns": ["n"], "scale": "log"},
-        "rate": {"kind": "click_rate", "columns": [other], "numeric": True},
+        "logged": {"kind": "number", "columns": ["n"], "scale": draw.choice(["log", "log_standard"])},
+        "rate": {"kind": "click_rate", "columns": [other], "output": draw.choice(["rate", "log_ratio"])},
         "tags": {"kind": "bag", "columns": ["l"], "max_categories": 6},
         "hashed_tags": {"kind": "bag", "columns": ["l"], "size": 5},
     }

@@ -21,7 +21,7 @@ views = "integer"
 [features.rate]
 kind = "click_rate"
 columns = ["user"]
-numeric = true
+output = "rate"
 smoothing = 1
 min_frequency = 1
 [features.views]

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 from ctr_features.features.base import KEYS, CountClicks, Feature, Fit, Made, Site, bounded
 from ctr_features.model import lookups
-from ctr_features.model.steps import Bins
+from ctr_features.model.steps import Bins, Scale
 
 _WIDEST_LOG_RATIO = 4
 
@@ -22,20 +23,22 @@ class ClickRate(Feature):
     smoothing: float = bounded(5.0, 1e-3)
     min_frequency: int = bounded(2, 1)
     bin_width: float = bounded(0.2, 0.01, _WIDEST_LOG_RATIO)
-    numeric: bool = False
+    output: Literal["bins", "rate", "log_ratio"] = "bins"
+    weight: float = bounded(1.0, 1e-3, 1e3)  # of a log ratio, against the 1 of other fields
     accepts = KEYS
     takes_column_name = False
 
     @property
     def gives(self) -> str:
-        return "number" if self.numeric else "code"
+        return "code" if self.output == "bins" else "number"
 
     def fit(self, site: Site) -> Fit:
         [clicks] = yield [CountClicks(site.input, self.min_frequency)]
-        settings = float(self.smoothing), not self.numeric, clicks.prior, clicks.part_priors
+        settings = float(self.smoothing), self.output != "rate", clicks.prior, clicks.part_priors
         rate = site.add(lookups.ClickRate, site.inputs, clicks.slot, *settings)
-        if self.numeric:
-            return [Made(rate, "number", ("number", rate))]
+        if self.output != "bins":
+            value = rate if self.output == "rate" else site.add(Scale, [rate], "log", 0.0, float(self.weight))
+            return [Made(value, "number", ("number", rate))]
         # Fixed edges: fitted ones would carry every row's label to every row.
         edges = [round(math.exp(edge), 9) for edge in log_edges(self.bin_width)]
         return [Made(site.add(Bins, [rate], edges, False), "code", ("number", rate))]

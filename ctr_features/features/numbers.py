@@ -57,7 +57,7 @@ class Buckets(Feature):
 
 @dataclass(frozen=True, kw_only=True)
 class Number(Feature):
-    scale: Literal["standard", "minmax", "log", "none"] = "standard"
+    scale: Literal["standard", "minmax", "log", "log_standard", "none"] = "standard"
     accepts = NUMERIC
 
     @property
@@ -65,12 +65,15 @@ class Number(Feature):
         return "number"
 
     def fit(self, site: Site) -> Fit:
-        shift, spread = 0.0, 1.0
-        if self.scale in ("standard", "minmax"):
-            [summary] = yield [Summarise(site.input)]
+        value = site.input
+        if self.scale in ("log", "log_standard"):
+            value = site.add(steps.Scale, [value], "signed log1p", 0.0, 1.0)
+        if self.scale not in ("log", "none"):
+            [summary] = yield [Summarise(value)]
             shift, spread = summary.low, summary.high - summary.low
-            if self.scale == "standard" and spread:
+            if self.scale != "minmax" and spread:
                 shift, spread = summary.mean, summary.deviation
-        factor = 1 / spread if spread > 1e-300 else 0.0
-        value = site.add(steps.Scale, site.inputs, self.scale == "log", shift if factor else 0.0, factor)
+            value = site.add(steps.Scale, [value], None, shift, 1 / spread if spread > 1e-300 else 0.0)
+        elif self.scale == "none":
+            value = site.add(steps.Scale, [value], None, 0.0, 1.0)
         return [Made(value, "number", ("number", site.input))]

@@ -23,7 +23,7 @@ class Hour(Feature):
         yield []
         part = site.add(TimePart, site.inputs, self.part)
         if self.numeric:
-            return [Made(site.add(Scale, [part], False, 0.0, 1 / self.last), "number", ("number", part))]
+            return [Made(site.add(Scale, [part], None, 0.0, 1 / self.last), "number", ("number", part))]
         edges = [float(edge) for edge in range(1, self.last + 1)]
         return [Made(site.add(Bins, [part], edges, site.can_be_missing), "code", ("number", part))]
 

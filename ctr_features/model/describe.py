@@ -27,7 +27,7 @@ def describe(model: Model, name: str) -> str:
         case ClickRate():
             return f"{'relative ' * step.relative}click rate of {first}"
         case Scale():
-            logged = f"signed log1p of {first}" if step.log else first
+            logged = f"{step.log} of {first}" if step.log else first
             return (
                 logged if (step.shift, step.factor) == (0, 1) else f"({logged} - {step.shift:.6g}) * {step.factor:.6g}"
             )

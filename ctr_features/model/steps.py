@@ -99,7 +99,7 @@ class Flag(Step):
 
 @dataclass(frozen=True)
 class Scale(Step):
-    log: bool
+    log: Literal["log", "signed log1p"] | None
     shift: float
     factor: float
     type = "number"
@@ -109,7 +109,7 @@ class Scale(Step):
             if number is None:
                 return None
             if self.log:
-                number = math.copysign(math.log1p(abs(number)), number)
+                number = math.log(number) if self.log == "log" else math.copysign(math.log1p(abs(number)), number)
             return (number - self.shift) * self.factor if self.factor else 0.0
 
         return scale

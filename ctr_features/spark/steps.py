@@ -190,7 +190,7 @@ def _unary(step: Any, value: str, kind: str) -> tuple[str, str]:
             return f"pmod(floor({value} / {seconds}D) + {start}, {length})", "bigint"
         case Scale():
             number = f"CAST({value} AS DOUBLE)"
-            number = f"signum({number}) * log1p(abs({number}))" if step.log else number
+            number = {"log": f"ln({number})", "signed log1p": f"signum({number}) * log1p(abs({number}))", None: number}[step.log]
             scaled = f"({number} - {sql.double(step.shift)}) * {sql.double(step.factor)}"
             return scaled if step.factor else f"IF({value} IS NULL, NULL, 0D)", "double"
         case Bins():
