@@ -22,7 +22,9 @@ def measure(command: Command, bench: Bench) -> str:
     os.sync()  # so that no case pays for the writes of the one before
     with printed.open("w") as stdout, errors.open("w") as stderr:
         started = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=stdout, stderr=stderr, stdin=subprocess.DEVNULL, cwd=ROOT)
+        process = subprocess.Popen(
+            list(map(str, command)), stdout=stdout, stderr=stderr, stdin=subprocess.DEVNULL, cwd=ROOT
+        )
         peak = python_peak = 0
         while process.poll() is None:
             with suppress(psutil.Error, subprocess.TimeoutExpired):

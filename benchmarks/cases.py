@@ -88,20 +88,32 @@ def tool(command: str) -> Command:
 
 
 def _dictionary(least: int) -> str:
-    return f'columns.unique = "text"\nfeatures.f = {{ kind = "category", columns = ["unique"], min_frequency = {least} }}'
+    return (
+        f'columns.unique = "text"\nfeatures.f = {{ kind = "category", columns = ["unique"], min_frequency = {least} }}'
+    )
 
 
 def _pinned(bench: Bench, cores: int) -> Command:
     """Real executor processes, one to a core."""
     job = ["criteo_ffm", "--train", bench.log("criteo", 3 * MILLION), "--output", bench.output]
-    settings = ["--master", f"local-cluster[{cores},1,4096]", "--conf=spark.executor.memory=4g", "--conf=spark.driver.memory=4g"]
+    settings = [
+        "--master",
+        f"local-cluster[{cores},1,4096]",
+        "--conf=spark.executor.memory=4g",
+        "--conf=spark.driver.memory=4g",
+    ]
     settings += [f"--conf=spark.{role}.extraJavaOptions=-XX:+UseParallelGC" for role in ("driver", "executor")]
     variables = ["env", "SPARK_SCALA_VERSION=2.13", "SPARK_LOCAL_IP=127.0.0.1", f"PYSPARK_PYTHON={sys.executable}"]
     return [*variables, "taskset", "-c", f"0-{cores - 1}", *module("ctr_features.launch.submit", *settings, *job)]
 
 
 def _spark_submit(bench: Bench, rows: int) -> Command:
-    submit = ["env", f"PYSPARK_PYTHON={sys.executable}", Path(sys.executable).with_name("spark-submit"), "--driver-memory=4g"]
+    submit = [
+        "env",
+        f"PYSPARK_PYTHON={sys.executable}",
+        Path(sys.executable).with_name("spark-submit"),
+        "--driver-memory=4g",
+    ]
     return [*submit, ROOT / "spark_jobs/criteo_ffm.py", "--train", bench.log("criteo", rows), "--output", bench.output]
 
 
@@ -132,7 +144,10 @@ def cases(bench: Bench) -> dict[str, Callable[[], Command]]:
     add("interface/transform", lambda: b.transform(b.log("criteo", MILLION)))
     piped = ["sh", "-c", '"$0" -m ctr_features encode --model "$1" < "$2" > "$3"', sys.executable]
     add("interface/encode", lambda: [*piped, b.model(), b.log("criteo", MILLION), b.output])
-    add("interface/serving", lambda: ["taskset", "-c", "0", *module("benchmarks.serving", b.model(), b.log("criteo", MILLION))])
+    add(
+        "interface/serving",
+        lambda: ["taskset", "-c", "0", *module("benchmarks.serving", b.model(), b.log("criteo", MILLION))],
+    )
     if b.python_3_5:
         add("spark-3.5", lambda: [b.python_3_5, *job("criteo_ffm", "criteo", MILLION)[1:]])
     for form in "gz", "quoted", "json", "parquet", "orc":

@@ -1,7 +1,7 @@
 """What features gain, on real rows that you supply.
 
-    python -m benchmarks.quality criteo TRAIN VALID   libffm's log loss for each variant (pip install pylibffm)
-    python -m benchmarks.quality avazu LOG            both recipes under one learner, cut to the log's columns
+python -m benchmarks.quality criteo TRAIN VALID   libffm's log loss for each variant (pip install pylibffm)
+python -m benchmarks.quality avazu LOG            both recipes under one learner, cut to the log's columns
 """
 
 import copy
@@ -36,7 +36,10 @@ CRITEO = {
     "no click rates": ("criteo_ffm_plus", [_WITHOUT("rates")]),
     "no values": ("criteo_ffm_plus", [_WITHOUT("values")]),
     "click rates in bins": ("criteo_ffm_plus", ["features.rates.output=bins"]),
-    "with counts": ("criteo_ffm_plus", ['features.seen={kind="count", columns=["C3", "C4", "C12", "C16", "C21"], base=4}']),
+    "with counts": (
+        "criteo_ffm_plus",
+        ['features.seen={kind="count", columns=["C3", "C4", "C12", "C16", "C21"], base=4}'],
+    ),
     "folded by count": ("criteo_ffm_plus", ["features.categories.fold_from=2"]),
     "with leaves": ("criteo_ffm_plus", ["trees={count=10, depth=4}"]),
     "with the trees' score": ("criteo_ffm_plus", ["trees={leaves=false, score_bin_width=0.3}"]),
@@ -65,7 +68,9 @@ def ffm_loss(output: Path) -> float:
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as printed:
         terminal = os.dup(1)
         os.dup2(printed.fileno(), 1)  # pylibffm only prints the loss
-        pylibffm.train(rows[:cut], labels[:cut], (keys // 2**32).astype(np.int32), scratch, settings, rows[cut:], labels[cut:])
+        pylibffm.train(
+            rows[:cut], labels[:cut], (keys // 2**32).astype(np.int32), scratch, settings, rows[cut:], labels[cut:]
+        )
         os.dup2(terminal, 1)
         printed.seek(0)
         return min(float(line.split()[2]) for line in printed if re.match(r" +\d+ ", line))
@@ -96,11 +101,16 @@ def avazu(log: str, folder: str) -> None:
             for path, part in zip(paths, (rows[folds != fold], rows[folds == fold]), strict=True):
                 part.to_csv(path, index=False)
             output = encode(recipe, *paths, folder)
-            sets = [load_svmlight_file(output / f"{part}.svm", n_features=2**21, zero_based=False) for part in ("train", "valid")]
+            sets = [
+                load_svmlight_file(output / f"{part}.svm", n_features=2**21, zero_based=False)
+                for part in ("train", "valid")
+            ]
             used = np.unique(sets[0][0].indices)
             train, valid = ((inputs[:, used], labels) for inputs, labels in sets)
             learners = [LogisticRegression(C=c, max_iter=500).fit(*train) for c in (0.01, 0.03, 0.1, 0.3, 1)]
-            by_fold.append([np.logaddexp(0, each.decision_function(valid[0]) * (1 - 2 * valid[1])) for each in learners])
+            by_fold.append(
+                [np.logaddexp(0, each.decision_function(valid[0]) * (1 - 2 * valid[1])) for each in learners]
+            )
         losses[name] = min(np.hstack(by_fold), key=np.mean)  # each recipe at its own best C
         print(f"{name}: {losses[name].mean():.5f}")
     gain = losses["avazu_wide_deep"] - losses["avazu_wide_deep_plus"]

@@ -51,7 +51,9 @@ def main(model: str, log: str) -> None:
         "pandas": [pa.Table.from_pylist(batch).to_pandas() for batch in batches],
     }.items():
         for method in encoder.encode_batch, encoder.lines:
-            figures[f"{method.__name__} of {kind}, rows/s"] = round(len(rows) / sum(seconds(method, b) for b in made), -3)
+            figures[f"{method.__name__} of {kind}, rows/s"] = round(
+                len(rows) / sum(seconds(method, b) for b in made), -3
+            )
     print(json.dumps(figures))
 
 

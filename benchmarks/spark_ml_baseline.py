@@ -43,7 +43,9 @@ def avazu(spark: SparkSession, source: str) -> DataFrame:
         indexer(small),
         OneHotEncoder(inputCols=[f"{name}_rank" for name in small], outputCols=[f"{name}_hot" for name in small]),
         VectorAssembler(inputCols=[f"{name}_hot" for name in small], outputCol="deep"),
-        FeatureHasher(inputCols=["id", "site_id", "app_id", "device_id", "pair"], numFeatures=1_040_000, outputCol="wide"),
+        FeatureHasher(
+            inputCols=["id", "site_id", "app_id", "device_id", "pair"], numFeatures=1_040_000, outputCol="wide"
+        ),
     ]
     return Pipeline(stages=stages).fit(log).transform(log).select("click", "deep", "wide")
 

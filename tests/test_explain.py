@@ -29,7 +29,9 @@ def test_an_index_lists_all_that_collides_there(small, crowded):
     users = {row["user"] for row in small.rows if sum(other["user"] == row["user"] for other in small.rows) >= 2}
     text = explain(*read_model(crowded), str(index))
     assert "site = 'news'" in text
-    assert set(re.findall("user: user = '(.*?)'", text)) == {user for user in users if md5_index(f"user-{user}", 20) == index}
+    assert set(re.findall("user: user = '(.*?)'", text)) == {
+        user for user in users if md5_index(f"user-{user}", 20) == index
+    }
 
 
 def test_a_leafs_rule_holds_for_the_rows_that_reach_it(small, crowded):

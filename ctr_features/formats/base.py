@@ -172,12 +172,21 @@ def summed_sql(row: RowSql, pairs: str) -> str:
     return row.let(f"transform({starts}, (j, k) -> named_struct('i', {pairs}[j].i, 'v', {total}))", PAIRS)
 
 
-def vector_text_sql(row: RowSql, fields: list[Field], shift: int) -> list[str]:
+def run_of_tokens_sql(row: RowSql, fields: list[Field], spelling: Spelling, starts_bare: bool) -> list[str]:
+    """The fields' tokens in order. With `starts_bare` there is no space before the first."""
+    if starts_bare and fields[0].is_bag:  # it may be empty
+        return [f"ltrim({sql.call('concat', run_of_tokens_sql(row, fields, spelling, False))})"]
+    first = spelling._replace(prefix="") if starts_bare else spelling
+    return [row.tokens(fields[0], first), *(row.tokens(field, spelling) for field in fields[1:])]
+
+
+def vector_text_sql(row: RowSql, fields: list[Field], shift: int, starts_bare: bool = False) -> list[str]:
     """The pieces of a group's ` index:value` tokens."""
     spelling = Spelling(" ", shift)
     if fields[0].indexing == "dense":
-        return [row.tokens(field, spelling) for field in fields]
+        return run_of_tokens_sql(row, fields, spelling, starts_bare)
     pairs, indices = vector_sql(row, fields)
     shifted = f"transform({indices}, i -> i + {shift})" if shift else indices
     plain = f"concat(' ', array_join(CAST({shifted} AS ARRAY<STRING>), ':1 '), ':1')"
-    return [f"IF({pairs} IS NULL, {plain}, {spelling.tokens_sql(pairs)})"]
+    text = f"IF({pairs} IS NULL, {plain}, {spelling.tokens_sql(pairs)})"
+    return [f"ltrim({text})" if starts_bare else text]

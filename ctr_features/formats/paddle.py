@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from ctr_features import sql
 from ctr_features.errors import FeatureError
-from ctr_features.formats.base import Outline, RowSql, Spelling, TextFormat, Token, label_sql, vector_text_sql
+from ctr_features.formats.base import Outline, RowSql, Spelling, TextFormat, Token, run_of_tokens_sql, vector_text_sql
 from ctr_features.model.fields import Pair, vector
 
 _BARE = Spelling(" ", 0, has_value=False)
@@ -38,13 +38,12 @@ class Paddle(TextFormat):
     def line_sql(self, row: RowSql, label: str) -> str:
         deep, wide = map(self.group, _deep_and_wide(self.model.widths))
         if deep[0].indexing == "dense":
-            deep_part = f"ltrim({sql.call('concat', (row.tokens(field, _BARE) for field in deep))})"
+            deep_part = run_of_tokens_sql(row, deep, _BARE, starts_bare=True)
         else:
             indices = f"sort_array({sql.call('array', map(row.index, deep))})"
-            deep_part = f"array_join(CAST({indices} AS ARRAY<STRING>), ' ')"
-        wide_part = f"ltrim({sql.call('concat', vector_text_sql(row, wide, 0))})"
-        label_part = f"IF({label} IS NULL, '', concat('\t', {label_sql(label)}))"
-        return f"concat({deep_part}, '\t', {wide_part}, {label_part})"
+            deep_part = [f"array_join(CAST({indices} AS ARRAY<STRING>), ' ')"]
+        label_part = f"CASE {label} WHEN 0 THEN '\t0' WHEN 1 THEN '\t1' ELSE '' END"
+        return sql.call("concat", [*deep_part, "'\t'", *vector_text_sql(row, wide, 0, starts_bare=True), label_part])
 
     def line(self, pieces: Sequence[Sequence[Pair]], label: int | None) -> str:
         deep, wide = (self.group_pairs(pieces, name) for name in _deep_and_wide(self.model.widths))

@@ -28,6 +28,11 @@ def _archive() -> Path:
 
 
 def class_sharing_options() -> list[str]:
+    given = " ".join(
+        os.environ.get(name, "") for name in ("SPARK_SUBMIT_OPTS", "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS")
+    )
+    if "agent" in given or "FlightRecord" in given:  # with both, Java 17 can crash
+        return []
     with suppress(OSError):  # the cache may be read-only
         archive = _archive()
         archive.parent.mkdir(parents=True, exist_ok=True)

@@ -39,6 +39,8 @@ def local_settings(run: Options, chosen: Mapping[str, str]) -> dict[str, str]:
     usual = f"{min(megabytes // 2, max(4096, 1024 * (os.cpu_count() or 1)))}m"
     memory = chosen.get("spark.driver.memory") or os.environ.get("SPARK_DRIVER_MEMORY", usual)
     options = [*_JVM_OPTIONS, *class_sharing_options()]
+    # A small nursery stays in the processor's caches, and spares the kernel a gigabyte of fresh pages.
+    options.append(f"-XX:MaxNewSize={128 * (os.cpu_count() or 1)}m")
     if _is_small(run):
         options.append("-XX:TieredStopAtLevel=1")  # the run would end before the optimising compiler paid off
     if not run.verbose:

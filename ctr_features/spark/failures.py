@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from py4j.protocol import Py4JError
+from py4j.protocol import Py4JError, Py4JNetworkError
 from pyspark.errors import PySparkException
 
 from ctr_features.errors import FeatureError
 
-MORE_MEMORY = "Give Spark more, as with `spark-submit --driver-memory 8g` (and --executor-memory on a cluster)"
+MORE_MEMORY = "Give it more, as with SPARK_DRIVER_MEMORY=8g or `spark-submit --driver-memory 8g`"
 _KNOWN = {
     "No space left on device|Disk quota exceeded|DSQuotaExceeded|File too large": (
         "A disk is full. Free some space under the output folder and spark.local.dir, then run the same command again."
@@ -35,6 +35,8 @@ def is_from_spark(error: BaseException) -> bool:
 def plain_errors() -> Iterator[None]:
     try:
         yield
+    except (ConnectionError, Py4JNetworkError) as error:
+        raise FeatureError(f"Spark's JVM has ended, most often for lack of memory. {MORE_MEMORY}.") from error
     except (Py4JError, PySparkException) as error:
         trace = java_trace(error)
         message = next((message for signs, message in _KNOWN.items() if re.search(signs, trace)), None)

@@ -4,7 +4,7 @@ Codes and dictionary values are known after the fit, so their finished tokens si
 the broadcast table. Only ids, crosses and very unusual numbers are hashed row by row.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 
 from pyspark.sql import DataFrame
@@ -36,8 +36,10 @@ class Fields:
             return f"coalesce({self._entry(field, step, None)}, {field.code_index(0)})"
         if field.form == "number":
             return str(field.code_index(0))
+        if field.form == "key" and field.indexing == "dense":
+            return _in_own_range(self.values.digest(*field.inputs), field)
         if field.form == "key":
-            return self.let(self._key_index(field, [self.values.text(name) for name in field.inputs]), "int")
+            return self.let(self._key_index(field, self.values.text(field.inputs[0])), "int")
         return self._code_index(field, self.values[field.inputs[0]])
 
     def value(self, field: Field) -> str:
@@ -73,10 +75,10 @@ class Fields:
         step = self.model.step_named.get(field.inputs[0])
         return step if field.form == "code" and isinstance(step, Coded) else None
 
-    def _key_index(self, field: Field, texts: Sequence[str]) -> str:
+    def _key_index(self, field: Field, text: str) -> str:
         if field.indexing == "dense":
-            return f"CAST(pmod({sql.call('xxhash64', texts)}, {field.size}) + {field.offset} AS INT)"
-        return _hashed(f"concat({sql.literal(f'{field.name}-')}, {texts[0]})", field)
+            return _in_own_range(f"xxhash64({text})", field)
+        return _hashed(f"concat({sql.literal(f'{field.name}-')}, {text})", field)
 
     def _code_index(self, field: Field, code: str) -> str:
         step = self._step(field)
@@ -86,10 +88,10 @@ class Fields:
         if isinstance(step, LogSquared):
             text = f"IF({code} < 0, concat('SP', {text}), CAST({code} - {step.LAST_SMALL} AS STRING))"
         known = field.hashed_codes
-        return _by_code(sql.integers(known), len(known), step, code, self._key_index(field, [text]))
+        return _by_code(sql.integers(known), len(known), step, code, self._key_index(field, text))
 
     def _bag(self, field: Field) -> str:
-        index = self._key_index(field, ["item"]) if field.form == "key" else self._code_index(field, "item")
+        index = self._key_index(field, "item") if field.form == "key" else self._code_index(field, "item")
         ones = f"transform({self.values[field.inputs[0]]}, item -> named_struct('i', {index}, 'v', 1L))"
         counts = summed_sql(self, ones)
         norm = self.let(f"sqrt(aggregate({counts}, 0L, (total, p) -> total + p.v * p.v))", "double")
@@ -132,6 +134,10 @@ def _by_code(array: str, length: int, step: Coded, code: str, otherwise: str) ->
     known = f"{array}[CAST({code} AS INT)]"
     is_endless = isinstance(step, LogSquared) and step.top is None
     return f"IF({code} BETWEEN 0 AND {length - 1}, {known}, {otherwise})" if is_endless or length < step.size else known
+
+
+def _in_own_range(digest: str, field: Field) -> str:
+    return f"CAST(pmod({digest}, {field.size}) + {field.offset} AS INT)"
 
 
 def _hashed(key: str, field: Field) -> str:

@@ -24,7 +24,7 @@ _NUMBERS = count()
 _PACKABLE = {"string", "int", "bigint", "double"}
 # In calls and columns, each some 50 bytes of generated code. tests/test_plans.py measures the outcome.
 _METHOD_BUDGET = 150
-_JOIN_COST = 5
+_JOIN_COST = 4
 _TOKEN = re.compile(r"CAST\(X'|\w*\(|\[|\b(?:WHEN|AND|OR|DIV|RLIKE)\b|[%/]")
 _COSTS = {
     "CAST(X'": 0,
@@ -153,16 +153,18 @@ class _Plan:
 
     def _join(self, names: list[str]) -> None:
         live = self._live().values()
-        fits = self.spent + _cost(live) + len(live) + len(names) * _JOIN_COST <= _METHOD_BUDGET
+        fits = self.spent + _cost(live) + len(live) + len(names) * (_JOIN_COST + 1) <= _METHOD_BUDGET
         self._project(pack=not fits)
-        batch = names[: (_METHOD_BUDGET - 20) // _JOIN_COST]
-        for name in batch:
-            node, key = self.pending.pop(name), fresh_name()
+        for number, name in enumerate(names):
+            node, key = self.pending[name], fresh_name()
+            self.spent += _JOIN_COST + _cost([self.placed(node.expression)])
+            if number and self.spent > _METHOD_BUDGET:
+                break
+            del self.pending[name]
             assert node.table
             matches = F.expr(f"{self.placed(node.expression)} = {key}")
             self.data = self.data.join(node.table().toDF(key, name).hint("broadcast"), matches, "left")
             self.places[name] = name
-        self.spent += len(batch) * _JOIN_COST
 
     def _project(self, pack: bool) -> None:
         columns: dict[str, str] = {}

@@ -6,6 +6,7 @@ import json
 import platform
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -69,7 +70,14 @@ class Job:
                 tables = saving.open_tables(self.spark, model, model_folder)
                 if resumes or not self.recipe:
                     saving.verify_tables(tables, model_folder)
-                self._write(model, tables)
+                with ThreadPoolExecutor(1) as pool:  # a small job, for the core that is idle while encoding is planned
+                    arguments = self.storage, model, tables, f"{self.folder.scratch}/counts"
+                    counts = self.recipe and pool.submit(
+                        saving.write_counts, *arguments, self.folder.claim("counts.csv")
+                    )
+                    self._write(model, tables)
+                    if counts:
+                        counts.result()
             manifest = self._manifest(model, resumes)
             with self.progress.stage("report"):
                 manifest["warnings"] = self._report(model, manifest)
@@ -209,9 +217,6 @@ class Job:
         output, scratch = FORMATS[model.output["format"]](model), self.folder.scratch
         compressed = writing.SUFFIXES[model.output["compression"]]
         is_text = model.output["format"] in TEXT_FORMATS
-        if self.recipe:
-            with self.progress.stage("save model"):
-                saving.write_counts(self.storage, model, tables, f"{scratch}/counts", self.folder.claim("counts.csv"))
         for name, log, rows, share in self._sets(model):
             expected = round(log.surveyed().read * share)
             if self.options.fit_only:

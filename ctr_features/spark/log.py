@@ -20,7 +20,7 @@ from ctr_features.spark import files
 from ctr_features.spark.failures import is_from_spark
 from ctr_features.spark.files import File, Source
 from ctr_features.spark.rows import Plan, Rows
-from ctr_features.spark.scans import POSITION, SPLIT, Scan, TextScan, file_scans, read_scan, read_scans
+from ctr_features.spark.scans import POSITION, SPLIT, Reading, Scan, TextScan, file_scans, read_scan, read_scans
 from ctr_features.spark.session import Cluster
 from ctr_features.spark.storage import in_parallel, shown, unglobbed
 from ctr_features.spark.values import any_fails, first_reason
@@ -41,6 +41,7 @@ class Survey:
     order: list[int]  # of the partitions
     good_rows: Counter[int]  # by partition
     kinds: Counter[str]
+    all_usual: bool = True
 
     @property
     def read(self) -> int:
@@ -69,6 +70,7 @@ class Log:
     skips_bad_rows: bool
     sources: list[Source] = field(default_factory=list)
     survey: Survey | None = None
+    _readings: dict[bool, Reading] = field(default_factory=dict)
 
     @property
     def table(self) -> str | None:
@@ -91,13 +93,15 @@ class Log:
             if not (sources := [source for source in inspected if source.head]):
                 raise self._empty()
             self.sources = files.unpack(cluster.spark, cluster.storage, sources, cluster.cores, scratch)
-        self._reading  # noqa: B018  (a wrong layout is refused now, before any long work)
+        self._start_pass()  # a wrong layout is refused now, before any long work
 
     def rider(self) -> Rider:
-        rows, origin = self._start_pass()
+        rows, origin, is_unusual = self._start_pass()
         labels = [(f"{rows.signed_label} = {label}", f"'{kind}'") for label, kind in _LABEL_KINDS.items()]
         kind = sql.case([(any_fails(rows.checks), f"'{_BAD}'"), *labels], f"'{_UNLABELLED}'")
-        return Rider(rows, f"concat_ws(' ', {kind}, CAST(spark_partition_id() AS STRING), {origin})", self._accept)
+        # The note is the kind of row, then its partition, which is negated for an unusual line.
+        partition = f"CAST(IF({is_unusual}, ~spark_partition_id(), spark_partition_id()) AS STRING)"
+        return Rider(rows, f"concat_ws(' ', {kind}, {partition}, {origin})", self._accept)
 
     def surveyed(self) -> Survey:
         """Check every row, if no other pass has."""
@@ -110,7 +114,7 @@ class Log:
     def rows(self) -> Rows:
         """The good rows. A row's identity is its number among them, however the files divide them."""
         survey = self.surveyed()
-        rows, _ = self._start_pass()
+        rows = self._start_pass().rows
         if survey.rejected:
             rows = rows.where(f"NOT {any_fails(rows.checks)}")
         starts = dict(
@@ -151,17 +155,16 @@ class Log:
         return file_scans(self.cluster.spark, self.sources, self.plan)
 
     @cached_property
-    def _reading(self) -> tuple[Rows, str]:
-        return read_scans(self._scans, self.plan, self.needs_label)
-
-    @cached_property
     def _ranks(self) -> dict[str, int]:
         paths = [source.path for source in self.sources] or [file.path for file in self.files]
         return {path: rank for rank, path in enumerate(paths)}
 
-    def _start_pass(self) -> tuple[Rows, str]:
+    def _start_pass(self) -> Reading:
         self.cluster.divide(sum(file.size for file in self.sources or self.files))
-        return self._reading
+        all_usual = bool(self.survey and self.survey.all_usual)
+        if all_usual not in self._readings:
+            self._readings[all_usual] = read_scans(self._scans, self.plan, self.needs_label, all_usual)
+        return self._readings[all_usual]
 
     def _split(self, text: str) -> Split:
         start, _, uri = text.partition(" ")
@@ -172,13 +175,15 @@ class Log:
         survey = Survey([], Counter(), Counter())
         for note, count in notes:
             kind, number, *origin = note.split(" ", 2)
+            partition = max(int(number), ~int(number))
+            survey.all_usual &= partition == int(number)
             survey.kinds[kind] += count
             if origin:
-                splits[int(number)] = self._split(origin[0])
+                splits[partition] = self._split(origin[0])
             if kind == _BAD:
-                bad_partitions.add(int(number))
+                bad_partitions.add(partition)
             else:
-                survey.good_rows[int(number)] += count
+                survey.good_rows[partition] += count
         survey.order = sorted(splits, key=lambda partition: (splits[partition], partition))
         if not survey.read:
             raise self._empty()

@@ -27,7 +27,7 @@ def _cell(values: Values, field: Field) -> str:
     if field.is_bag:
         return f"nullif(size({values[field.inputs[0]]}), 0)"
     if field.form == "key":
-        key = values.rows.frame.let(sql.call("xxhash64", map(values.text, field.inputs)), "bigint")
+        key = values.digest(*field.inputs)
         return f"nullif({key}, {sql.call('xxhash64', [sql.literal('')] * len(field.inputs))})"
     if isinstance(step, Dictionary):
         key, mark = values.digest(step.inputs[0]), f"IF({values.entries[step.name]} IS NULL, '{RARE}', '')"

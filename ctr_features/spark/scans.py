@@ -33,6 +33,7 @@ class Cells(NamedTuple):
     checks: list[Check]
     text: str  # the whole row, for a message
     line: str  # the position in the split, counting headers and empty lines
+    is_unusual: str = "false"  # the line has a quote, or is not UTF-8
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ class Scan:
     data: DataFrame
     name: str
 
-    def cells(self, plan: Plan) -> Cells:
+    def cells(self, plan: Plan, all_usual: bool) -> Cells:
+        """`all_usual` says that an earlier pass found no unusual line, which spares this one looking."""
         text, line = fresh_name(), fresh_name()
         extra = [F.expr("CAST(struct(*) AS STRING)").alias(text), F.expr(POSITION).alias(line)]
         data, cells = table_cells(self.data, self.name, plan.input, (column.name for column in plan.columns), extra)
@@ -54,7 +56,7 @@ class TextScan(Scan):
     layout: Layout
     folder_columns: dict[str, str]  # by the recipe's name
 
-    def cells(self, plan: Plan) -> Cells:
+    def cells(self, plan: Plan, all_usual: bool) -> Cells:
         text, line = fresh_name(), fresh_name()
         cells = {name: Cell(fresh_name()) for name in self.folder_columns}
         folders = [nested_column((folder,)).alias(cells[name].sql) for name, folder in self.folder_columns.items()]
@@ -71,14 +73,14 @@ class TextScan(Scan):
         checks = [Check(too_long, sql.literal(f"the line {layout.TOO_LONG}"))]
         # `split` decodes the line, so one that is not UTF-8 comes back changed. It also finds a quote sooner
         # than `contains` does, so the usual line is cleared of both at once.
-        is_unusual = frame.let(f"split({text}, {_QUOTE}, 2)[0] <> {text}", "boolean")
+        is_unusual = "false" if all_usual else frame.let(f"split({text}, {_QUOTE}, 2)[0] <> {text}", "boolean")
         not_utf8 = frame.let(f"{is_unusual} AND split({text}, ',', 1)[0] <> {text}", "boolean")
         checks.append(Check(not_utf8, sql.literal(f"the line {layout.NOT_UTF8}")))
         if self.layout.separator:
             found, check = self._delimited(frame, text, is_unusual, self.layout.separator)
         else:
             frame, found, check = self._json(frame, text)
-        return Cells(frame, cells | found, [*checks, check], text, line)
+        return Cells(frame, cells | found, [*checks, check], text, line, is_unusual)
 
     def _delimited(self, frame: Frame, text: str, is_unusual: str, separator: str) -> tuple[dict[str, Cell], Check]:
         """`split` on one plain character is faster than Spark's CSV reader, and keeps the line for messages."""
@@ -165,25 +167,34 @@ def _with_nanosecond_times(data: DataFrame, parquet_schema: str) -> DataFrame:
     return data
 
 
-def read_scans(scans: Sequence[Scan], plan: Plan, needs_label: bool) -> tuple[Rows, str]:
-    """The rows of all scans, and SQL that names a row's split on the first row of each."""
-    readings = [read_scan(scan, plan, needs_label, f"IF({POSITION} = 0, {SPLIT}, NULL)")[:2] for scan in scans]
+class Reading(NamedTuple):
+    rows: Rows
+    origin: str  # names the split, on the first row of each
+    is_unusual: str
+
+
+def read_scans(scans: Sequence[Scan], plan: Plan, needs_label: bool, all_usual: bool) -> Reading:
+    first_split = f"IF({POSITION} = 0, {SPLIT}, NULL)"
+    readings = [read_scan(scan, plan, needs_label, first_split, all_usual) for scan in scans]
     if len(readings) == 1:
-        return readings[0]
+        [(rows, origin, found)] = readings
+        return Reading(rows, origin, found.is_unusual)
     label, reason, origin = fresh_name(), fresh_name(), fresh_name()
     names = {column.name: fresh_name() for column in plan.columns}
     parts = [
         rows.frame.select([rows.signed_label, first_reason(rows.checks), split, *map(rows.values.__getitem__, names)])
-        for rows, split in readings
+        for rows, split, _ in readings
     ]
     while len(parts) > 1:
         parts.append(parts.pop(0).union(parts.pop(0)))
     frame = Frame(parts[0].toDF(label, reason, origin, *names.values()))
-    return Rows(frame, names, label, [Check(f"{reason} IS NOT NULL", reason)]), origin
+    return Reading(Rows(frame, names, label, [Check(f"{reason} IS NOT NULL", reason)]), origin, "true")
 
 
-def read_scan(scan: Scan, plan: Plan, needs_label: bool, split: str) -> tuple[Rows, str, Cells]:
-    found = scan.cells(plan)
+def read_scan(
+    scan: Scan, plan: Plan, needs_label: bool, split: str, all_usual: bool = False
+) -> tuple[Rows, str, Cells]:
+    found = scan.cells(plan, all_usual)
     if needs_label and plan.input.label not in found.cells:
         raise FeatureError(
             f"{scan.name} has no labels (no column {plan.input.label!r}), so it cannot be trained on. "

@@ -34,7 +34,7 @@ _DEFAULTS = {
     "spark.sql.optimizer.dynamicPartitionPruning.enabled": "false",  # likewise, and these two never apply
     "spark.sql.optimizer.runtime.bloomFilter.enabled": "false",
     "spark.sql.codegen.hugeMethodLimit": "8000",  # the JIT's own limit, as a net below Frame's estimates
-    "spark.sql.codegen.methodSplitThreshold": "20000",  # in characters: about one tree to a method
+    "spark.sql.codegen.methodSplitThreshold": "6000",  # in characters; the default splits a tree into many calls
     "spark.sql.codegen.aggregate.map.twolevel.enabled": "false",  # with many keys the first level only misses cache
     "spark.sql.broadcastTimeout": "7200",
     "spark.sql.maxPlanStringLength": "2000",  # plans are printed for listeners, and trees make them huge

@@ -71,11 +71,11 @@ class Values:
         self.entries.setdefault(step.name, entry)
         return entry
 
-    def _digest(self, name: str) -> str:
+    def _digest(self, *names: str) -> str:
         """A text's 64-bit hash stands for it in look-ups and flags, as texts are slow to copy and compare."""
         frame = self.rows.frame
-        text = self.text(name) if name in self.steps else frame.definition(self.text(name))
-        return frame.let(f"xxhash64({text})", "bigint")
+        texts = (self.text(name) if name in self.steps else frame.definition(self.text(name)) for name in names)
+        return frame.let(sql.call("xxhash64", texts), "bigint")
 
     def _flag(self, step: Flag) -> str:
         source, value = step.inputs[0], sql.literal(step.value)
@@ -190,7 +190,9 @@ def _unary(step: Any, value: str, kind: str) -> tuple[str, str]:
             return f"pmod(floor({value} / {seconds}D) + {start}, {length})", "bigint"
         case Scale():
             number = f"CAST({value} AS DOUBLE)"
-            number = {"log": f"ln({number})", "signed log1p": f"signum({number}) * log1p(abs({number}))", None: number}[step.log]
+            number = {"log": f"ln({number})", "signed log1p": f"signum({number}) * log1p(abs({number}))", None: number}[
+                step.log
+            ]
             scaled = f"({number} - {sql.double(step.shift)}) * {sql.double(step.factor)}"
             return scaled if step.factor else f"IF({value} IS NULL, NULL, 0D)", "double"
         case Bins():
