@@ -161,7 +161,7 @@ class Log:
 
     def _start_pass(self) -> Reading:
         self.cluster.divide(sum(file.size for file in self.sources or self.files))
-        all_usual = bool(self.survey and self.survey.all_usual)
+        all_usual = bool(self.survey and self.survey.all_usual and not self.survey.rejected)
         if all_usual not in self._readings:
             self._readings[all_usual] = read_scans(self._scans, self.plan, self.needs_label, all_usual)
         return self._readings[all_usual]

@@ -44,7 +44,7 @@ class Scan:
     name: str
 
     def cells(self, plan: Plan, all_usual: bool) -> Cells:
-        """`all_usual` says that an earlier pass found no unusual line, which spares this one looking."""
+        """`all_usual` says that an earlier pass found no bad row and no unusual line, which spares this one looking."""
         text, line = fresh_name(), fresh_name()
         extra = [F.expr("CAST(struct(*) AS STRING)").alias(text), F.expr(POSITION).alias(line)]
         data, cells = table_cells(self.data, self.name, plan.input, (column.name for column in plan.columns), extra)
@@ -92,17 +92,15 @@ class TextScan(Scan):
         ):
             marked = f"regexp_replace({marked}, {sql.literal(pattern)}, {sql.literal(replacement)})"
         plain, end = sql.literal(separator if separator.isalnum() else f"\\{separator}"), sql.literal("\0")
-        line = frame.let(f"IF({is_unusual}, {marked}, {text})", "string")
-        mark = frame.let(f"IF({is_unusual}, {end}, {plain})", "string")
-        # A pass that only needs the first cells leaves the rest of the line whole.
-        last = max(position for _, (position,) in self.layout.paths)
-        parts = frame.let(f"split({line}, {mark}, {last + 2})", "array<string>")
+        parts = f"IF({is_unusual}, split({marked}, {end}), split({text}, {plain}))"
+        if is_unusual == "false":  # every line is known to be whole, so the cells after the last in use stay joined
+            parts = f"split({text}, {plain}, {max(position for _, (position,) in self.layout.paths) + 2})"
+        parts = frame.let(parts, "array<string>")
         cells = {
             name: Cell(frame.let(trimmed(f"get({parts}, {position})"), "string"), is_trimmed=True)
             for name, (position,) in self.layout.paths
         }
-        width = f"({last + 1} + size(split(get({parts}, {last + 1}), {mark})))"
-        width = frame.let(f"IF(size({parts}) > {last + 1}, {width}, size({parts}))", "int")
+        width = frame.let(f"size({parts})", "int")
         advice = sql.literal(f" cells, where {self.layout.width} are expected. {layout.CELLS_ADVICE}")
         return cells, Check(f"{width} <> {self.layout.width}", f"concat('the row has ', {width}, {advice})")
 
