@@ -85,7 +85,7 @@ def json_objects(lines: Iterable[str]) -> list[dict[str, Any]]:
 
 def json_object(line: str) -> dict[str, Any] | None:
     try:
-        found = json.loads(line)
+        found = json.loads(line, parse_float=str)  # as Spark reads it
     except (ValueError, RecursionError):
         return None
     return found if isinstance(found, dict) else None

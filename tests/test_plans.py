@@ -22,6 +22,22 @@ def hot_plans(monkeypatch):
     return plans
 
 
+@pytest.fixture
+def too_long(spark):
+    """Spark logs each method that it compiles past the limit, in whole-stage code or outside it."""
+    jvm, name = spark._jvm, "org.apache.spark.sql.catalyst.expressions.codegen.CodeGenerator"
+    log4j, written = jvm.org.apache.logging.log4j, jvm.java.io.StringWriter()
+    appender = log4j.core.appender.WriterAppender.createAppender(None, None, written, "sizes", False, True)
+    appender.start()
+    log4j.core.config.Configurator.setLevel(name, log4j.Level.INFO)
+    logger = log4j.LogManager.getLogger(name)
+    logger.addAppender(appender)
+    getattr(jvm, name).invalidateCodegenCache()
+    yield lambda: re.findall("too long to be JIT compiled: (.*)", written.toString())
+    logger.removeAppender(appender)
+    log4j.core.config.Configurator.setLevel(name, log4j.Level.OFF)
+
+
 def fit_and_encode(run, tmp_path, name, *options):
     recipe = load_recipe(name)
     log = write(tmp_path / "log.tsv", demo.logs(recipe.input, recipe.columns, False, rows=1500)["train"])
@@ -37,8 +53,9 @@ def operators(data: DataFrame):
 
 
 @pytest.mark.parametrize("name", [*built_in_names(), "wide"])
-def test_generated_methods_fit_the_jit(run, tmp_path, hot_plans, name):
+def test_generated_methods_fit_the_jit(run, tmp_path, hot_plans, too_long, name):
     fit_and_encode(run, tmp_path, str(write(tmp_path / "wide.toml", WIDE_RECIPE)) if name == "wide" else name)
+    assert too_long() == []
     assert 0 < max(size for plan in hot_plans for size in generated_methods(plan)) <= JIT_LIMIT
     assert min(size for plan in hot_plans for size in generated_methods(plan)) > 0  # -1 is a failure to compile
     encoding = operators(hot_plans[-1])
@@ -46,7 +63,8 @@ def test_generated_methods_fit_the_jit(run, tmp_path, hot_plans, name):
     assert encoding.count("BroadcastExchangeExec") <= 3  # one for each kind of table, however many columns
 
 
-def test_the_guard_can_fail(run, tmp_path, hot_plans, monkeypatch):
+def test_the_guard_can_fail(run, tmp_path, hot_plans, too_long, monkeypatch):
     monkeypatch.setattr(frame, "_METHOD_BUDGET", 10**6)
     fit_and_encode(run, tmp_path, "criteo_ffm", "--set=trees.count=0")
     assert max(generated_methods(hot_plans[-1])) > JIT_LIMIT
+    assert too_long()

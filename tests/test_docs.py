@@ -1,0 +1,65 @@
+"""The commands and snippets that the README and the recipe page show."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from ctr_features import cli
+from ctr_features.features import KINDS
+from ctr_features.recipe import parse_recipe
+from tests.helpers import ROOT, manifest
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture
+def follow(spark, tmp_path, monkeypatch):
+    """Runs a page from the top in an empty folder. Spark commands share the suite's session."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    spark.conf.unset("spark.sql.files.maxPartitionBytes")
+    env = os.environ | {"CTR_FEATURES_VENV": sys.prefix, "PATH": f"{sys.prefix}/bin:{os.environ['PATH']}"}
+
+    def run_page(page):
+        for block in blocks(page, "(?:sh|python)"):
+            if re.match("import |from ", block):
+                exec(block, {"spark": spark})
+                continue
+            for line in block.splitlines():
+                words = shlex.split(line, comments=True)
+                if words[:2] in (["ctr-features", "run"], ["ctr-features", "transform"]):
+                    assert cli.main(words[1:]) == 0
+                elif words[:2] != ["./submit.sh", "test"] and words[0] != "source":  # both are in effect now
+                    subprocess.run(line.replace("./submit.sh", str(ROOT / "submit.sh")), shell=True, check=True, env=env)
+
+    return run_page
+
+
+def test_the_readme(follow, tmp_path):
+    follow("README.md")
+    assert manifest(tmp_path / "out")["sets"]["valid"]["written"] == 4000
+
+
+def test_the_recipe_page(follow, tmp_path):
+    follow("docs/recipes.md")
+    assert manifest(tmp_path / "shop")["sets"].keys() == {"train", "valid"}
+    assert parse_recipe("\n".join(blocks("docs/recipes.md", "toml"))).trees
+
+
+def test_every_kind_and_setting_is_documented():
+    page = (ROOT / "docs/recipes.md").read_text()
+    names = {*KINDS, *(name for kind in KINDS.values() for name in kind.__dataclass_fields__)}
+    internal = {"accepts", "combines", "takes_column_name", "part", "last"}
+    assert [name for name in names - internal if f"`{name}`" not in page] == []
+
+
+def test_links_lead_somewhere():
+    for page in ROOT / "README.md", *(ROOT / "docs").glob("*.md"):
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
