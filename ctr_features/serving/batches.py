@@ -19,6 +19,7 @@ from ctr_features.model.steps import Function, Step
 from ctr_features.serving.rows import find_cell, no_column
 
 _ROWS_IN_CACHE = 512
+_NOT_ARROW = pa.ArrowException, TypeError, ValueError, OverflowError
 
 
 class Batch(NamedTuple):
@@ -56,24 +57,27 @@ def factor(cells: Any) -> Factor:
         encoded = pc.dictionary_encode(
             array.dictionary_decode() if pa.types.is_dictionary(array.type) else array, "encode"
         )
-        return Factor(encoded.indices.to_numpy().astype(np.intp), encoded.dictionary.to_pylist())
-    except (pa.ArrowException, TypeError, ValueError, OverflowError):
+        found = encoded.dictionary
+        distinct = found.to_numpy(False).tolist() if pa.types.is_string(found.type) else found.to_pylist()
+        return Factor(encoded.indices.to_numpy().astype(np.intp), distinct)
+    except _NOT_ARROW:
         return Factor(np.arange(len(cells)), cells.to_pylist() if isinstance(cells, pa.ChunkedArray) else list(cells))
 
 
 class Columns:
     """A list of dicts, a pandas frame or an Arrow table, column by column."""
 
-    def __init__(self, rows: Any) -> None:
+    def __init__(self, rows: Any, wanted: Sequence[str]) -> None:
         self.rows = pa.table(rows) if isinstance(rows, pa.RecordBatch) else rows
         self.names = self.rows.column_names if isinstance(self.rows, pa.Table) else getattr(rows, "columns", None)
         if self.names is None:
             if not isinstance(rows, Sequence) or not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
                 raise FeatureError("A batch must be a list of dicts, a pandas frame or an Arrow table.")
             self.are_plain = set(map(type, rows)) <= {dict}  # a defaultdict would make up a missing column
+        self.ready = _arrow_columns(rows, wanted) if self.names is None and self.are_plain else {}
 
     def read(self, name: str, read: Function, required: bool = True) -> Factor:
-        codes, cells = factor(self._cells(name, required))
+        codes, cells = factor(self.ready[name] if name in self.ready else self._cells(name, required))
         try:
             return Factor(codes, list(map(read, cells)))
         except FeatureError:
@@ -97,6 +101,24 @@ class Columns:
         else:
             return [None] * len(rows)
         return _each(partial(find_cell, name=name, required=required), rows)
+
+
+def _arrow_columns(rows: Sequence[dict], names: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+    """Those that are all text or all integers. Taking a few rows at a time keeps their dicts in the cache."""
+    chunks: dict[str, list[pa.Array]] = {name: [] for name in names}
+    for start in range(0, len(rows), _ROWS_IN_CACHE):
+        some = rows[start : start + _ROWS_IN_CACHE]
+        for name in list(chunks):
+            try:
+                chunks[name].append(pa.array(list(map(itemgetter(name), some))))
+            except (KeyError, *_NOT_ARROW):
+                del chunks[name]
+    columns = {}
+    for name, arrays in chunks.items():
+        kinds = {array.type for array in arrays} - {pa.null()}
+        if kinds in ({pa.string()}, {pa.int64()}):
+            columns[name] = pa.chunked_array([array.cast(*kinds) for array in arrays])
+    return columns
 
 
 def _each(function: Function, items: Iterable[Any]) -> list[Any]:

@@ -99,11 +99,11 @@ class Encoder:
 
     def encode_batch(self, rows: Any) -> Batch:
         """`rows` is a list of dicts, a pandas frame or an Arrow table."""
-        return batches.gather(self._factors(batches.Columns(rows), self._pair_makers), self._starts)
+        return batches.gather(self._factors(batches.Columns(rows, self.columns), self._pair_makers), self._starts)
 
     def lines(self, rows: Any, format: str | None = None) -> list[str]:
         output, makers = self._line_makers(format)
-        columns = batches.Columns(rows)
+        columns = batches.Columns(rows, self.columns)
         labels = columns.read(self.model.input.label, self._label, required=False)
         pieces = zip(*(factor.expanded() for factor in self._factors(columns, makers)), strict=True)
         return list(map(output.line, pieces, labels.expanded()))
