@@ -36,7 +36,9 @@ def follow(spark, tmp_path, monkeypatch):
                 if words[:2] in (["ctr-features", "run"], ["ctr-features", "transform"]):
                     assert cli.main(words[1:]) == 0
                 elif words[:2] != ["./submit.sh", "test"] and words[0] != "source":  # both are in effect now
-                    subprocess.run(line.replace("./submit.sh", str(ROOT / "submit.sh")), shell=True, check=True, env=env)
+                    subprocess.run(
+                        line.replace("./submit.sh", str(ROOT / "submit.sh")), shell=True, check=True, env=env
+                    )
 
     return run_page
 

@@ -68,7 +68,8 @@ class Forest(Step):
         roots = [tree.nested() for tree in self.trees]
 
         def leaves(*values: float | None) -> list:
-            numbers = [None if value is None else float(value) for value in values]
+            # Python compares a large integer exactly, where XGBoost and Spark round it first.
+            numbers = [value and float(value) for value in values]
             codes = []
             for node in roots:
                 while type(node) is tuple:

@@ -94,7 +94,13 @@ class Flag(Step):
 
     def function(self) -> Function:
         value = self.value
-        return lambda found: int(value in found if type(found) is tuple else as_text(found) == value)
+
+        def flag(found: Any) -> bool:
+            if type(found) is str:
+                return found == value
+            return value in found if type(found) is tuple else as_text(found) == value
+
+        return flag
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -107,12 +108,15 @@ def _arrow_columns(rows: Sequence[dict], names: Sequence[str]) -> dict[str, pa.C
     """Those that are all text or all integers. Taking a few rows at a time keeps their dicts in the cache."""
     chunks: dict[str, list[pa.Array]] = {name: [] for name in names}
     for start in range(0, len(rows), _ROWS_IN_CACHE):
-        some = rows[start : start + _ROWS_IN_CACHE]
-        for name in list(chunks):
+        try:  # a name is repeated so that even one column comes as a tuple
+            some = zip(*map(itemgetter(*names, names[0]), rows[start : start + _ROWS_IN_CACHE]), strict=True)
+        except KeyError:
+            return {}
+        for name, cells in zip(names, some, strict=False):
             try:
-                chunks[name].append(pa.array(list(map(itemgetter(name), some))))
-            except (KeyError, *_NOT_ARROW):
-                del chunks[name]
+                chunks[name].append(pa.array(cells))
+            except _NOT_ARROW:
+                chunks[name].append(pa.array([], pa.binary()))  # of no use, so the column is left out below
     columns = {}
     for name, arrays in chunks.items():
         kinds = {array.type for array in arrays} - {pa.null()}
@@ -176,7 +180,7 @@ def gather(fields: Sequence[Factor], starts: Sequence[int]) -> Batch:
     firsts, pairs, total = [], [], 0
     for size, (codes, distinct), start in zip(sizes, fields, starts, strict=True):
         firsts.append((np.cumsum(size) - size + total)[codes])
-        flat = np.fromiter((number for each in distinct for pair in each for number in pair), np.int64).reshape(-1, 2)
+        flat = np.fromiter(chain.from_iterable(chain.from_iterable(distinct)), np.int64).reshape(-1, 2)
         pairs.append(flat + (start, 0))
         total += len(flat)
     picks, positions = np.array(firsts).T.ravel(), np.tile(np.arange(len(fields), dtype=np.int32), len(counts))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
+from itertools import chain
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -50,6 +51,9 @@ class Encoder:
         self._to_pairs = [_pairs_function(field, model, tables) for field in model.fields]
         self._starts = [model.group_starts[field.group] for field in model.fields]
         self._pair_makers = self._makers(lambda _, pairs: pairs)
+        self._token_makers = self._makers(
+            lambda field, pairs: [(index + self._starts[field], value / ONE, field) for index, value in pairs]
+        )
         self._line_makers = cache(self._new_line_makers)
 
     @classmethod
@@ -62,14 +66,8 @@ class Encoder:
         return list(self._readers)
 
     def encode(self, row: Mapping[str, Any]) -> Features:
-        features = Features([], [], [])
-        indices, values, fields = features
-        for position, pairs in enumerate(self._pieces(row, self._pair_makers)):
-            for index, value in pairs:
-                indices.append(index + self._starts[position])
-                values.append(value / ONE)
-                fields.append(position)
-        return features
+        tokens = list(chain.from_iterable(self._pieces(row, self._token_makers)))
+        return Features(*map(list, zip(*tokens, strict=True))) if tokens else Features([], [], [])
 
     def vectors(self, row: Mapping[str, Any]) -> dict[str, Vector]:
         groups: dict[str, list[Pair]] = {name: [] for name in self.model.widths}
@@ -162,13 +160,14 @@ def code_index_function(field: Field, model: Model, tables: Tables) -> Callable[
     assert isinstance(step, Coded)
     if field.indexing == "dense":
         return field.code_index
-    kept = tables.kept(step)["value"].to_numpy() if isinstance(step, Dictionary) else None
+    kept = tables.kept(step)["value"].combine_chunks() if isinstance(step, Dictionary) else None
 
+    @lru_cache(_REMEMBERED_CODES)  # shared by the formats
     def index(code: int) -> int:
         if 0 <= code < len(field.hashed_codes):
             return field.hashed_codes[code]
         if kept is None:
             return hash_key(step.key(field.name, code), field.indexing, field.size)
-        return field.key_index(kept[code - len(field.hashed_codes)])
+        return field.key_index(kept[code - len(field.hashed_codes)].as_py())
 
     return index
