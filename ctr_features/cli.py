@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shlex
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -60,6 +61,8 @@ def _init(given: argparse.Namespace) -> None:
     text = draft(given.log, given.label)
     if given.output:
         Path(given.output).write_text(text, "utf-8")
+        command = ["ctr-features", "run", "--recipe", given.output, "--train", given.log, "--output", "out"]
+        print(f"Wrote {given.output}. Read it, then run: {shlex.join(command)}")
     else:
         sys.stdout.write(text)
 

@@ -66,7 +66,7 @@ def file_kind(start: bytes) -> str:
 
 def head_lines(head: bytes, is_whole: bool, source: str, most: int = HEAD_LINES) -> list[str]:
     """The first lines that are not empty. A line that is not UTF-8 is a bad row, and is reported as one later."""
-    if head[:2] in (b"\xff\xfe", b"\xfe\xff") or b"\0" in head[:4096]:
+    if head[:2] in (b"\xff\xfe", b"\xfe\xff") or head[:4096].count(0) > 8:
         raise FeatureError(f"{source} is UTF-16, a spreadsheet or other binary data. Save it as CSV in UTF-8.")
     lines = head.removeprefix(b"\xef\xbb\xbf").splitlines()
     if not is_whole and len(lines) == 1:

@@ -57,6 +57,12 @@ def test_other_forms_draft_alike(rows, tmp_path):
         assert parse_recipe(draft(str(tmp_path / name))).columns == expected
 
 
+def test_na_is_missing_only_among_numbers(tmp_path):
+    for price, nulls in ("2.5", []), ("NA", ["NA"]):
+        log = write(tmp_path / "log.csv", f"click,region,price\n0,NA,1.5\n1,EU,{price}\n")
+        assert parse_recipe(draft(str(log))).input.null_values == nulls
+
+
 def test_a_log_with_no_header(small, tmp_path):
     drafted = parse_recipe(draft(str(write_csv(tmp_path / "log.csv", small.rows, header=False))))
     assert (drafted.input.label, drafted.input.names) == ("column1", ["column1", "column2", "column3", "column4"])

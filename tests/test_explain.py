@@ -6,7 +6,7 @@ import ctr_features
 from ctr_features import FeatureError
 from ctr_features.serving.explain import explain
 from ctr_features.serving.tables import read_model
-from tests.helpers import md5_index
+from tests.helpers import ROOT, md5_index
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +44,17 @@ def test_a_leafs_rule_holds_for_the_rows_that_reach_it(small, crowded):
             rule = re.sub(r"\((views \S+ \S+) or missing\)", r"(views is None or \1)", rule).replace(" = ", " == ")
             holds.append(eval(re.sub(r"(?<!or )(views [<>])", r"views is not None and \1", rule), dict(row)))
         assert holds.count(True) == 1
+
+
+def test_times_and_lists_are_named_plainly():
+    folder = ROOT / "tests/fixtures/format_1/dense"
+    encoder = ctr_features.load(folder)
+    row = dict.fromkeys(encoder.columns) | {"shown_at": "2024-01-07T05:31+05:30", "tags": ["new"]}
+    for name in "libffm", "libsvm":
+        text = explain(*read_model(folder), encoder.line(row, name), name)
+        assert "UTC hour of shown_at is 0\n" in text and "UTC weekday of shown_at is Sunday" in text
+        assert "tags holds a rare or unseen item" in text
+    assert explain(*read_model(folder), "1", "libsvm") == "1 (LIBSVM counts from 1)\tsite: site is rare or unseen"
 
 
 def test_what_is_not_a_line(small):

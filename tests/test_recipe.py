@@ -31,6 +31,7 @@ from tests.helpers import ROOT, SMALL_RECIPE
         ("features.x.kind=cross", "features.x.columns is missing"),
         ('features.x={kind="buckets", columns=["views"], edges=[2, 1]}', "edges must rise"),
         ("columns.views=intger", "columns.views.type cannot be 'intger'. Did you mean 'integer'?"),
+        ("columns.user.id=text", 'quote it: "user.id"'),
         ("columns.SITE=text", "declared twice"),
         ('columns.at={type="time", format="%H"}', "a pattern needs %Y"),
         ('columns."C1..C9999"=text', "2,000 names at most"),

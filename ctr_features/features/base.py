@@ -13,7 +13,7 @@ from ctr_features import limits
 from ctr_features.model.steps import Step
 
 NUMERIC = frozenset({"integer", "number"})
-KEYS = frozenset({"text", "integer", "big_integer", "code"})
+KEYS = frozenset({"text", "integer", "big_integer", "bins"})
 DEFAULT_GROUP = "features"
 
 
@@ -69,7 +69,7 @@ class Feature:
 
     @property
     def gives(self) -> str:
-        return "code"
+        return "bins"
 
     @property
     def has_values(self) -> bool:

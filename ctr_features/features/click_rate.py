@@ -30,7 +30,7 @@ class ClickRate(Feature):
 
     @property
     def gives(self) -> str:
-        return "code" if self.output == "bins" else "number"
+        return "bins" if self.output == "bins" else "number"
 
     def fit(self, site: Site) -> Fit:
         [clicks] = yield [CountClicks(site.input, self.min_frequency)]

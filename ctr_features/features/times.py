@@ -17,7 +17,7 @@ class Hour(Feature):
 
     @property
     def gives(self) -> str:
-        return "number" if self.numeric else "code"
+        return "number" if self.numeric else "bins"
 
     def fit(self, site: Site) -> Fit:
         yield []

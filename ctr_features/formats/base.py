@@ -117,7 +117,7 @@ class TextFormat(Format):
 
     def read_index(self, index: int) -> list[Token]:
         """What one index, as the format writes it, can be."""
-        return self.read_line(f"{index}:1")
+        raise NotImplementedError
 
     def locate(self, index: int) -> tuple[str, int]:
         """An index into the whole row, as a group and an index in it."""

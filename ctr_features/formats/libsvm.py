@@ -20,6 +20,9 @@ class Libsvm(TextFormat):
         groups = [Spelling(" ", start + 1).tokens(vector(self.group_pairs(pieces, name))) for name, start in starts]
         return ("1" if label else "0") + "".join(groups)
 
+    def read_index(self, index: int) -> list[Token]:
+        return [Token(f"{index} (LIBSVM counts from 1)", *self.locate(index - 1))]
+
     def read_line(self, line: str) -> list[Token]:
         tokens = [(token, token.split(":")) for token in line.split() if ":" in token]
         return [Token(token, *self.locate(int(index) - 1)) for token, (index, _) in tokens]

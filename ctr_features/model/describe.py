@@ -1,9 +1,11 @@
 """Steps in words."""
 
+import calendar
+
 from ctr_features.model.forest import Forest, Leaf, Score
 from ctr_features.model.lookups import ClickRate, Count
 from ctr_features.model.model import Model
-from ctr_features.model.steps import Cross, Fallback, Flag, Scale, TimePart
+from ctr_features.model.steps import Cross, Fallback, Flag, Scale, Step, TimePart
 
 
 def describe(model: Model, name: str) -> str:
@@ -15,13 +17,13 @@ def describe(model: Model, name: str) -> str:
     first, *others = (describe(model, each) for each in step.inputs)
     match step:
         case TimePart():
-            return f"{step.part} of {first}"
+            return f"UTC {step.part} of {first}"
         case Cross():
             return " x ".join([first, *others])
         case Fallback():
             return f"{first} or else {' x '.join(others)}"
         case Flag():
-            return f"{first} = {step.value!r}"
+            return _flag_test(model, step, True)
         case Count():
             return f"count of {first}"
         case ClickRate():
@@ -34,6 +36,20 @@ def describe(model: Model, name: str) -> str:
     return first
 
 
+def time_part_value(model: Model, step: Step, code: int) -> str | None:
+    """An hour or a weekday by its own name, and not as a range."""
+    part = model.step_named.get(step.inputs[0])
+    if not isinstance(part, TimePart) or code >= part.cycle[2]:
+        return None
+    return str(code) if part.part == "hour" else calendar.day_name[code]
+
+
+def _flag_test(model: Model, flag: Flag, is_true: bool) -> str:
+    is_list = any(column.name == flag.inputs[0] and column.type == "list" for column in model.columns)
+    relation = ("lacks", "holds") if is_list else ("!=", "=")
+    return f"{describe(model, flag.inputs[0])} {relation[is_true]} {flag.value!r}"
+
+
 def leaf_rule(model: Model, leaf: Leaf, code: int) -> str:
     forest = model.step_named[leaf.inputs[0]]
     assert isinstance(forest, Forest)
@@ -41,7 +57,7 @@ def leaf_rule(model: Model, leaf: Leaf, code: int) -> str:
     for node, goes_left in tree.paths[leaf.nodes[code]]:
         name = forest.inputs[tree.input[node]]
         if isinstance(flag := model.step_named.get(name), Flag):
-            tests.append(f"{describe(model, flag.inputs[0])} {'!=' if goes_left else '='} {flag.value!r}")
+            tests.append(_flag_test(model, flag, not goes_left))
         else:
             test = f"{describe(model, name)} {'<' if goes_left else '>='} {_short(tree.threshold[node])}"
             tests.append(f"({test} or missing)" if tree.missing_left[node] == goes_left else test)

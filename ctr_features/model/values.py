@@ -24,8 +24,8 @@ LABELS = {
     0: ["0", "0.0", "0.00", "false", "no"],
     -1: ["-1", "-1.0", "-1.00"],
 }
-LABEL_COMPLAINT = "is not a label. Use 0/1, true/false or -1/1"
-MISSING_COMPLAINT = "is missing, but the recipe requires it. Fill it in"
+LABEL_COMPLAINT = "is not a label. Use 0/1, -1/1, true/false or yes/no"
+MISSING_COMPLAINT = "is missing, but the column is required, or is input.time. Fill it in"
 
 _LABEL_OF = {spelling: max(label, 0) for label, spellings in LABELS.items() for spelling in spellings}
 _is_decimal = re.compile(DECIMAL).fullmatch

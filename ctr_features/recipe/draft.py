@@ -15,6 +15,7 @@ from ctr_features.recipe.sampling import LogSample, sample_log
 
 _NULL_MARKERS = ["\\N", "NULL", "null", "NA", "N/A", "None", "#N/A"]
 _LABEL_WORDS = ["label", "click", "target", "convert", "conversion", "y"]
+_NUMBER = Column("", "number")
 _FEW_VALUES = 30
 _LIST_SEPARATORS = "|;,"
 
@@ -50,7 +51,11 @@ _FEATURES = {
 
 def draft(log: str, label: str | None = None) -> str:
     sample = sample_log(log)
-    nulls = [marker for marker in _NULL_MARKERS if any(marker in cells for cells in sample.columns.values())]
+    # In a column of words these may be values: NA is also Namibia. Among numbers they cannot be.
+    numeric = [cells for cells in sample.columns.values() if _read_all(value_reader(_NUMBER, _NULL_MARKERS), cells)]
+    nulls = [
+        m for m in _NULL_MARKERS if any(m in cells for cells in (sample.columns.values() if m == "\\N" else numeric))
+    ]
     label = _find_label(sample, label, nulls, log)
     guesses = [_guess(name, cells, nulls) for name, cells in sample.columns.items() if name != label and name.strip()]
     if not any(guess.role in _FEATURES for guess in guesses):

@@ -107,6 +107,9 @@ def _read_columns(table: Any, settings: Input) -> list[Column]:
     check_keys(table, None, "columns")
     columns: dict[str, Column] = {}
     for key, entry in table.items():
+        if isinstance(entry, dict) and entry and not entry.keys() & Column.__dataclass_fields__.keys():
+            dotted = f"{key}.{next(iter(entry))}"
+            raise FeatureError(f'columns.{dotted} is not a setting. If it is a name with a dot, quote it: "{dotted}".')
         for name in expand([key]):
             column = read_table(
                 Column, {"type": entry} if isinstance(entry, str) else entry, f"columns.{key}", name=name

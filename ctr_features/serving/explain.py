@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ctr_features.errors import FeatureError
 from ctr_features.formats import text_format
-from ctr_features.model.describe import describe, leaf_rule
+from ctr_features.model.describe import describe, leaf_rule, time_part_value
 from ctr_features.model.fields import Field
 from ctr_features.model.forest import Leaf
 from ctr_features.model.lookups import Dictionary
@@ -78,5 +78,7 @@ def _code_meaning(model: Model, tables: Tables, step: Coded, code: int, source: 
     if isinstance(step, Dictionary) and code >= step.first_value:
         [row] = tables.kept(step).slice(code - step.first_value, 1).to_pylist()
         return f"{source} = {row['value']!r} ({row['count']:,} training rows, {row['clicks']:,} clicks)"
+    if part := time_part_value(model, step, code):
+        return f"{source} is {part}"
     meaning = step.meaning(code)
     return f"{source} {meaning}" if meaning.startswith(("=", "in ", "holds")) else f"{source} is {meaning}"

@@ -3,7 +3,6 @@
 import dataclasses
 import hashlib
 import json
-import platform
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,8 +13,8 @@ from pyspark.sql import SparkSession
 
 from ctr_features import __version__, demo
 from ctr_features.errors import FeatureError
-from ctr_features.formats import FORMATS, TEXT_FORMATS, Libffm
-from ctr_features.model.model import FORMAT_VERSION, Model
+from ctr_features.formats import FORMATS, TEXT_FORMATS
+from ctr_features.model.model import Model
 from ctr_features.options import Options
 from ctr_features.progress import Progress
 from ctr_features.recipe import Recipe, with_settings
@@ -26,14 +25,13 @@ from ctr_features.spark.boosting import check_can_train
 from ctr_features.spark.engine import SparkEngine
 from ctr_features.spark.failures import MORE_MEMORY
 from ctr_features.spark.log import Log
+from ctr_features.spark.manifest import describe_model, describe_rows
 from ctr_features.spark.output import OutputFolder
 from ctr_features.spark.probes import sample_rows
 from ctr_features.spark.rows import Plan, Rows
 from ctr_features.spark.session import Cluster
 from ctr_features.spark.steps import Tables
 from ctr_features.spark.storage import shown
-
-_INPUT_PER_HEAP = 1  # a log of up to this many times the heap's size is known to fit
 
 
 def check_single_file(options: Options, format_name: str) -> None:
@@ -78,7 +76,14 @@ class Job:
                     self._write(model, tables)
                     if counts:
                         counts.result()
-            manifest = self._manifest(model, resumes)
+            manifest = {
+                "output": shown(self.folder.path),
+                "resumed": resumes,
+                **describe_model(model, self.options, self.spark.version),
+                **describe_rows(model, self.options, self.logs, self.written, self.paths),
+                "seconds": self.progress.seconds,
+                "notes": self.progress.notes,
+            }
             with self.progress.stage("report"):
                 manifest["warnings"] = self._report(model, manifest)
             manifest["total_seconds"] = round(time.monotonic() - started + self.progress.seconds.get("start", 0), 2)
@@ -109,7 +114,7 @@ class Job:
                 if self.storage.is_inside(self.folder.path, path):
                     raise FeatureError(f"The output would be read as part of the input {path}. Put it elsewhere.")
         size = sum(file.size for log in self.logs.values() for file in log.files)
-        if self.cluster.is_local and self.cluster.heap_bytes < min(2 << 30, size / _INPUT_PER_HEAP):
+        if self.cluster.is_local and self.cluster.heap_bytes < min(2 << 30, 2 * size):
             self.progress.note(
                 f"Spark has a heap of {self.cluster.heap_bytes / 2**30:.1f} GB, which may be too small "
                 f"for {size / 2**30:.1f} GB of input. {MORE_MEMORY}."
@@ -200,7 +205,7 @@ class Job:
         if self.options.as_new_rows:
             return False
         source = ", ".join(map(shown, log.paths))
-        with self.progress.stage(f"check {log.name}"):
+        with self.progress.stage(f"recognise {log.name}"):
             is_same = roles.is_training_log(log.rows(), model, source)
         if is_same:
             self.progress.note(
@@ -256,56 +261,6 @@ class Job:
             single_file,
         )
         return made
-
-    def _manifest(self, model: Model, resumed: bool) -> dict[str, Any]:
-        sets = {
-            name: {"path": self.paths[name], "written": rows, "labelled": labelled, "clicks": clicks}
-            for name, (rows, labelled, clicks, _) in self.written.items()
-            if name in self.paths
-        }
-        inputs = {name: self._accounts(name, log, model) for name, log in self.logs.items()}
-        rate = model.split.negative_rate
-        output = FORMATS[model.output["format"]](model)
-        return {
-            "versions": {
-                "ctr-features": __version__,
-                "model_format": FORMAT_VERSION,
-                "python": platform.python_version(),
-                "spark": self.spark.version,
-                "xgboost": model.training.get("trees", {}).get("xgboost"),
-            },
-            "output": shown(self.folder.path),
-            "model": "model" if self.recipe else self.options.model,
-            "resumed": resumed,
-            "settings": {
-                "recipe": model.recipe,
-                **model.output,
-                "trees": model.training.get("trees", {}).get("settings"),
-            },
-            "inputs": inputs,
-            "sets": sets,
-            "fields": len(model.fields),
-            "widths": model.widths,
-            "libffm_model_bytes": output.trained_bytes() if isinstance(output, Libffm) else None,
-            "negative_rate": rate,
-            "prediction_correction": f"p / (p + (1 - p) / {rate})" if rate < 1 else None,
-            "seconds": self.progress.seconds,
-            "notes": self.progress.notes,
-        }
-
-    def _accounts(self, name: str, log: Log, model: Model) -> dict[str, Any]:
-        survey = log.surveyed()
-        names = ["train", "valid"] if name == "train" and model.split.holds_out else [name]
-        written = sum(self.written[each].rows for each in names if each in self.paths)
-        left_out = survey.read - survey.rejected - written
-        if left_out and not (self.options.fit_only or (name == "train" and model.split.negative_rate < 1)):
-            raise FeatureError(
-                f"{survey.read - survey.rejected:,} good rows were read from --{name}, but {written:,} were written. "
-                "The input may have changed during the run. Run it again."
-            )
-        paths = ["(demo)"] if self.options.demo else list(log.paths)
-        accounts = {"paths": paths, "files": len(log.files), "read": survey.read, "rejected": survey.rejected}
-        return accounts | {"written": written, "downsampled": 0 if self.options.fit_only else left_out}
 
     def _report(self, model: Model, manifest: dict[str, Any]) -> list[str]:
         from ctr_features.report.page import render

@@ -1,0 +1,64 @@
+"""What the manifest says of a run."""
+
+import platform
+from collections.abc import Mapping
+from typing import Any
+
+from ctr_features import __version__
+from ctr_features.errors import FeatureError
+from ctr_features.formats import Libffm
+from ctr_features.model.model import FORMAT_VERSION, Model
+from ctr_features.options import Options
+from ctr_features.spark.log import Log
+from ctr_features.spark.writing import Written
+
+
+def describe_model(model: Model, options: Options, spark_version: str) -> dict[str, Any]:
+    trees, rate = model.training.get("trees", {}), model.split.negative_rate
+    return {
+        "versions": {
+            "ctr-features": __version__,
+            "model_format": FORMAT_VERSION,
+            "python": platform.python_version(),
+            "spark": spark_version,
+            "xgboost": trees.get("xgboost"),
+        },
+        "model": options.model or "model",
+        "settings": {"recipe": model.recipe, **model.output, "trees": trees.get("settings")},
+        "fields": len(model.fields),
+        "widths": model.widths,
+        "libffm_model_bytes": Libffm(model).trained_bytes() if model.output["format"] == "libffm" else None,
+        "negative_rate": rate,
+        "prediction_correction": f"p / (p + (1 - p) / {rate})" if rate < 1 else None,
+    }
+
+
+def describe_rows(
+    model: Model, options: Options, logs: Mapping[str, Log], written: Mapping[str, Written], paths: Mapping[str, str]
+) -> dict[str, Any]:
+    """Accounts for every row that was read, and fails if it cannot."""
+    sets: dict[str, dict[str, Any]] = {
+        name: {"path": paths[name], "written": rows, "labelled": labelled, "clicks": clicks}
+        for name, (rows, labelled, clicks, _) in written.items()
+        if name in paths
+    }
+    inputs = {}
+    for name, log in logs.items():
+        survey = log.surveyed()
+        made = ["train", "valid"] if name == "train" and model.split.holds_out else [name]
+        rows = sum(sets[each]["written"] for each in made if each in sets)
+        left_out = 0 if options.fit_only else survey.read - survey.rejected - rows
+        if left_out and not (name == "train" and model.split.negative_rate < 1):
+            raise FeatureError(
+                f"{rows + left_out:,} good rows were read from {', '.join(log.paths)}, but {rows:,} were written. "
+                "The input may have changed during the run. Run it again."
+            )
+        inputs[name] = {
+            "paths": ["(demo)"] if options.demo else list(log.paths),
+            "files": len(log.files),
+            "read": survey.read,
+            "rejected": survey.rejected,
+            "written": rows,
+            "downsampled": left_out,
+        }
+    return {"inputs": inputs, "sets": sets}
