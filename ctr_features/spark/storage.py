@@ -90,7 +90,8 @@ class Storage:
         stream = system.open(hadoop_path)
         if codec:
             factory = self.jvm.org.apache.hadoop.io.compress.CompressionCodecFactory(self.conf)
-            stream = factory.getCodecByName(codec).createInputStream(stream)
+            # Buffered, as Hadoop 3.3's bzip2 stream fails on a read of no bytes.
+            stream = self.jvm.java.io.BufferedInputStream(factory.getCodecByName(codec).createInputStream(stream))
         return closing(stream)
 
     def read(self, path: str, most: int = 2**31 - 9, codec: str | None = None) -> bytes:
