@@ -51,7 +51,7 @@ def _svg(chart: leather.Chart, width: int, height: int) -> Markup:
 
 def _bars(pairs: Sequence[tuple[str, float]]) -> Markup:
     chart = leather.Chart()
-    chart.add_bars([(value, name) for name, value in reversed(pairs)], fill_color=_COLOURS[0])
+    chart.add_bars([(value, name) for name, value in pairs], fill_color=_COLOURS[0])
     chart.add_x_scale(0, max(value for _, value in pairs) or 1)
     chart.add_x_axis(ticks=[0], tick_formatter=lambda *_: "")
     return _svg(chart, 500, 50 + 22 * len(pairs))
