@@ -48,7 +48,8 @@ _DEFAULTS = {
 
 def start_session(run: Options) -> SparkSession:
     if SparkContext._gateway is None and "PYSPARK_GATEWAY_PORT" not in os.environ:  # not under spark-submit
-        SparkContext._ensure_initialized(conf=SparkConf().setAll(list(local_settings(run, {}).items())))
+        settings = {"spark.master": "local[*]", **local_settings(run, {})}  # they would not suit a cluster's default
+        SparkContext._ensure_initialized(conf=SparkConf().setAll(list(settings.items())))
     SparkContext._ensure_initialized()
     conf = SparkConf()
     note_class_path(SparkContext._jvm.System.getProperty("java.class.path"))  # type: ignore[union-attr]
