@@ -23,6 +23,9 @@ def follow(spark, tmp_path, monkeypatch):
     """Runs a page from the top in an empty folder. Spark commands share the suite's session."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
+    local = spark._jvm.org.apache.hadoop.fs.FileSystem.getLocal(spark._jsc.hadoopConfiguration())
+    before = local.getWorkingDirectory()
+    local.setWorkingDirectory(spark._jvm.org.apache.hadoop.fs.Path(tmp_path.as_uri()))  # the JVM stays where it began
     spark.conf.unset("spark.sql.files.maxPartitionBytes")
     env = os.environ | {"CTR_FEATURES_VENV": sys.prefix, "PATH": f"{sys.prefix}/bin:{os.environ['PATH']}"}
 
@@ -40,7 +43,8 @@ def follow(spark, tmp_path, monkeypatch):
                         line.replace("./submit.sh", str(ROOT / "submit.sh")), shell=True, check=True, env=env
                     )
 
-    return run_page
+    yield run_page
+    local.setWorkingDirectory(before)
 
 
 def test_the_readme(follow, tmp_path):

@@ -32,7 +32,6 @@ def too_long(spark):
     log4j.core.config.Configurator.setLevel(name, log4j.Level.INFO)
     logger = log4j.LogManager.getLogger(name)
     logger.addAppender(appender)
-    getattr(jvm, name).invalidateCodegenCache()
     yield lambda: re.findall("too long to be JIT compiled: (.*)", written.toString())
     logger.removeAppender(appender)
     log4j.core.config.Configurator.setLevel(name, log4j.Level.OFF)
