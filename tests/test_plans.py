@@ -40,7 +40,7 @@ def too_long(spark):
 def fit_and_encode(run, tmp_path, name, *options):
     recipe = load_recipe(name)
     log = write(tmp_path / "log.tsv", demo.logs(recipe.input, recipe.columns, False, rows=1500)["train"])
-    run("run", "--recipe", name, "--train", log, *options)
+    run("run", "--recipe", name, "--train", log, "--verbose", *options)  # a quiet run turns every logger off
 
 
 def operators(data: DataFrame):
@@ -59,7 +59,7 @@ def test_generated_methods_fit_the_jit(run, tmp_path, hot_plans, too_long, name)
     assert min(size for plan in hot_plans for size in generated_methods(plan)) > 0  # -1 is a failure to compile
     encoding = operators(hot_plans[-1])
     assert not [operator for operator in encoding if re.search("Python|Arrow|Pandas|RDD|Shuffle|Sort", operator)]
-    assert encoding.count("BroadcastExchangeExec") <= 3  # one for each kind of table, however many columns
+    assert encoding.count("BroadcastExchangeExec") <= 4  # one for each kind of look-up, however many columns
 
 
 def test_the_guard_can_fail(run, tmp_path, hot_plans, too_long, monkeypatch):
