@@ -11,7 +11,7 @@ from ctr_features.formats import TextFormat, text_format
 from ctr_features.model.fields import ONE, Field, Pair, bag, hash_key, millionths, vector
 from ctr_features.model.lookups import Dictionary, Lookup
 from ctr_features.model.model import Model
-from ctr_features.model.steps import Coded, Function
+from ctr_features.model.steps import Coded, Function, LogSquared
 from ctr_features.model.values import read_label, value_reader
 from ctr_features.serving import batches
 from ctr_features.serving.batches import Batch, Factor
@@ -138,7 +138,12 @@ class Encoder:
             def make(*values: Any) -> Any:
                 return piece(position, self._to_pairs[position](*values))
 
-            return lru_cache(_REMEMBERED_CODES)(make) if field.form == "code" else make
+            step = self.model.step_named.get(field.inputs[0])
+            if field.form != "code" or not isinstance(step, Coded):
+                return make
+            # A cache that never forgets is the faster, but only suits a field with few possible inputs.
+            is_few = step.size <= _REMEMBERED_CODES and not field.is_bag and not isinstance(step, LogSquared)
+            return lru_cache(None if is_few else _REMEMBERED_CODES)(make)
 
         return [(maker(position, field), *_arguments(field.inputs)) for position, field in enumerate(self.model.fields)]
 
@@ -160,14 +165,13 @@ def code_index_function(field: Field, model: Model, tables: Tables) -> Callable[
     assert isinstance(step, Coded)
     if field.indexing == "dense":
         return field.code_index
-    kept = tables.kept(step)["value"].combine_chunks() if isinstance(step, Dictionary) else None
+    kept = tables.kept(step)["value"].to_numpy() if isinstance(step, Dictionary) else None
 
-    @lru_cache(_REMEMBERED_CODES)  # shared by the formats
     def index(code: int) -> int:
         if 0 <= code < len(field.hashed_codes):
             return field.hashed_codes[code]
         if kept is None:
             return hash_key(step.key(field.name, code), field.indexing, field.size)
-        return field.key_index(kept[code - len(field.hashed_codes)].as_py())
+        return field.key_index(kept[code - len(field.hashed_codes)])
 
     return index
