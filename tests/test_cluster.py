@@ -219,5 +219,6 @@ def test_under_dynamic_allocation_the_sample_trains_in_one_process(cluster, smal
     arguments = ["--recipe", small.recipe, "--train", small.log, "--set=trees.workers=2", "--output", tmp_path / "out"]
     refusal = finish(cluster.bare_submit("run_recipe", dynamic, [*arguments, "--set=trees.max_rows=all"]), status=1)
     assert "spark.dynamicAllocation.enabled=false" in refusal and "Traceback" not in refusal
+    assert " INFO " not in refusal
     assert "trained in one process" in finish(cluster.bare_submit("run_recipe", dynamic, arguments))
     assert len(lines(tmp_path / "out/train")) == len(small.rows)

@@ -58,7 +58,10 @@ def start_session(run: Options) -> SparkSession:
         for key, value in {"spark.ui.enabled": "false", "spark.driver.host": "127.0.0.1"}.items():
             conf.setIfMissing(key, value)
     if not run.verbose:
-        log4j = SparkContext._jvm.org.apache.logging.log4j  # type: ignore[union-attr]
+        jvm: Any = SparkContext._jvm
+        # Under spark-submit, Spark sets its logging up anew on first use, which would undo the next step.
+        getattr(getattr(jvm.org.apache.spark.util, "Utils$"), "MODULE$").initializeLogIfNecessary(False, True)
+        log4j = jvm.org.apache.logging.log4j
         log4j.core.config.Configurator.setAllLevels("", log4j.Level.OFF)
     for key, value in _DEFAULTS.items():
         conf.setIfMissing(key, value)
