@@ -12,7 +12,7 @@ from ctr_features.model.fields import Field
 from ctr_features.model.forest import Forest, Leaf, Score, Tree
 from ctr_features.model.lookups import ClickRate, Count, Dictionary
 from ctr_features.model.schema import Column, CrossFitting, Input, Split
-from ctr_features.model.steps import Bins, Cross, Fallback, Flag, LogSquared, Modulo, Scale, Step, Tags, TimePart
+from ctr_features.model.steps import Bins, Coded, Cross, Fallback, Flag, LogSquared, Modulo, Scale, Step, Tags, TimePart
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.json"
@@ -56,6 +56,11 @@ class Model:
     @property
     def has_click_rates(self) -> bool:
         return any(isinstance(step, ClickRate) for step in self.steps)
+
+    def coded_step(self, field: Field) -> Coded | None:
+        """The step whose codes a field indexes, if it indexes codes."""
+        step = self.step_named.get(field.inputs[0])
+        return step if field.form == "code" and isinstance(step, Coded) else None
 
     def columns_behind(self, names: Iterable[str]) -> list[Column]:
         needed = ancestors(self.steps, names)

@@ -13,7 +13,7 @@ from ctr_features.model.fields import Field
 from ctr_features.model.forest import Leaf, Score, log_loss
 from ctr_features.model.lookups import Dictionary
 from ctr_features.model.model import Model
-from ctr_features.model.steps import Bins, Coded, LogSquared, Tags
+from ctr_features.model.steps import Bins, LogSquared, Tags
 from ctr_features.report.sample import Sample
 
 CURED_SHARE = 0.01
@@ -97,7 +97,7 @@ class Figures:
     def bin_rates(self) -> list[BinRates]:
         charts = []
         for field in self.model.fields:
-            if isinstance(step := self._coded(field), Bins | LogSquared):
+            if isinstance(step := self.model.coded_step(field), Bins | LogSquared):
                 rows, clicks = _tallies(self.main.cells[field.name], self.main.labels)
                 codes = sorted(int(code) for code, count in rows.items() if count >= _FEWEST_IN_BIN)
                 codes.sort(key=lambda code: step.meaning(code) != "missing")
@@ -182,7 +182,7 @@ class Figures:
     def _field(self, position: int, field: Field) -> FieldFigures:
         missing = {name: sample.missing_share(position) for name, sample in self.samples.items()}
         rare = {name: sample.rare_share(position) for name, sample in self.samples.items()}
-        step, distinct, kept = self._coded(field), None, None
+        step, distinct, kept = self.model.coded_step(field), None, None
         if isinstance(step, Dictionary | Tags):
             counted = self.model.training["slots"][str(step.slot)]
             distinct, kept = counted["distinct"], counted["kept"]
@@ -197,17 +197,13 @@ class Figures:
         return FieldFigures(field.name, source, distinct, not step and distinct is not None, kept, missing, rare)
 
     def _known_keys(self, field: Field) -> int:
-        step = self._coded(field)
+        step = self.model.coded_step(field)
         if isinstance(step, LogSquared) and step.top is None:
             return len(set(self.main.cells[field.name]))
         return step.size if step else 1
 
-    def _coded(self, field: Field) -> Coded | None:
-        step = self.model.step_named.get(field.inputs[0])
-        return step if field.form == "code" and isinstance(step, Coded) else None
-
     def _is_tree(self, field: Field) -> bool:
-        step = self._coded(field)
+        step = self.model.coded_step(field)
         names = [step.name, *step.inputs] if step else []
         return any(isinstance(self.model.step_named.get(name), Leaf | Score) for name in names)
 

@@ -138,8 +138,7 @@ class Encoder:
             def make(*values: Any) -> Any:
                 return piece(position, self._to_pairs[position](*values))
 
-            step = self.model.step_named.get(field.inputs[0])
-            if field.form != "code" or not isinstance(step, Coded):
+            if not (step := self.model.coded_step(field)):
                 return make
             # A cache that never forgets is the faster, but only suits a field with few possible inputs.
             is_few = step.size <= _REMEMBERED_CODES and not field.is_bag and not isinstance(step, LogSquared)

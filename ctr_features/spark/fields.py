@@ -32,7 +32,7 @@ class Fields:
         self._pairs: dict[str, str] = {}
 
     def index(self, field: Field) -> str:
-        if isinstance(step := self._step(field), Dictionary):
+        if isinstance(step := self.model.coded_step(field), Dictionary):
             return f"coalesce({self._entry(field, step, None)}, {field.code_index(0)})"
         if field.form == "number":
             return str(field.code_index(0))
@@ -59,7 +59,7 @@ class Fields:
         return self._pairs[field.name]
 
     def tokens(self, field: Field, spelling: Spelling) -> str:
-        step = self._step(field)
+        step = self.model.coded_step(field)
         if field.is_bag:
             return spelling.tokens_sql(self.pairs(field))
         if isinstance(step, Dictionary):
@@ -71,17 +71,13 @@ class Fields:
         tokens = sql.texts([spelling.token(field.code_index(code)) for code in range(known)])
         return _by_code(tokens, known, step, self.values[step.name], spelled)
 
-    def _step(self, field: Field) -> Coded | None:
-        step = self.model.step_named.get(field.inputs[0])
-        return step if field.form == "code" and isinstance(step, Coded) else None
-
     def _key_index(self, field: Field, text: str) -> str:
         if field.indexing == "dense":
             return _in_own_range(f"xxhash64({text})", field)
         return _hashed(f"concat({sql.literal(f'{field.name}-')}, {text})", field)
 
     def _code_index(self, field: Field, code: str) -> str:
-        step = self._step(field)
+        step = self.model.coded_step(field)
         if field.indexing == "dense" or step is None:
             return f"CAST({code} + {field.offset} AS INT)"
         text = f"CAST({code} AS STRING)"
