@@ -73,6 +73,11 @@ class Log:
     _readings: dict[bool, Reading] = field(default_factory=dict)
 
     @property
+    def source(self) -> str:
+        """For messages."""
+        return ", ".join(map(shown, self.paths))
+
+    @property
     def table(self) -> str | None:
         tables = [path.removeprefix(TABLE_PREFIX) for path in self.paths if path.startswith(TABLE_PREFIX)]
         if tables and len(self.paths) > 1:
@@ -191,7 +196,7 @@ class Log:
         if survey.rejected > min(allowed, survey.read - 1):
             raise self._bad_row_error(survey, min(splits[partition] for partition in bad_partitions))
         labels = {label for label, kind in _LABEL_KINDS.items() if survey.kinds[kind]}
-        check_one_kind_of_negative(labels, self._shown, self.plan.input.label)
+        check_one_kind_of_negative(labels, self.source, self.plan.input.label)
         self.survey = survey
 
     def _bad_row_error(self, survey: Survey, first: Split) -> FeatureError:
@@ -227,12 +232,8 @@ class Log:
             "file", "first + position AS line", "reason", "text"
         )
 
-    @property
-    def _shown(self) -> str:
-        return ", ".join(map(shown, self.paths))
-
     def _empty(self) -> FeatureError:
-        return FeatureError(f"{self._shown} is empty: it has no rows. Check the path, and the job that wrote it.")
+        return FeatureError(f"{self.source} is empty: it has no rows. Check the path, and the job that wrote it.")
 
 
 def check_one_kind_of_negative(labels: set[int], source: str, column: str) -> None:

@@ -1,7 +1,6 @@
 """What the manifest says of a run."""
 
 import platform
-from collections.abc import Mapping
 from typing import Any
 
 from ctr_features import __version__
@@ -9,8 +8,7 @@ from ctr_features.errors import FeatureError
 from ctr_features.formats import Libffm
 from ctr_features.model.model import FORMAT_VERSION, Model
 from ctr_features.options import Options
-from ctr_features.spark.log import Log
-from ctr_features.spark.writing import Written
+from ctr_features.spark.sets import Sets
 
 
 def describe_model(model: Model, options: Options, spark_version: str) -> dict[str, Any]:
@@ -33,24 +31,23 @@ def describe_model(model: Model, options: Options, spark_version: str) -> dict[s
     }
 
 
-def describe_rows(
-    model: Model, options: Options, logs: Mapping[str, Log], written: Mapping[str, Written], paths: Mapping[str, str]
-) -> dict[str, Any]:
+def describe_rows(run: Sets) -> dict[str, Any]:
     """Accounts for every row that was read, and fails if it cannot."""
+    model, options = run.model, run.options
     sets: dict[str, dict[str, Any]] = {
-        name: {"path": paths[name], "written": rows, "labelled": labelled, "clicks": clicks}
-        for name, (rows, labelled, clicks, _) in written.items()
-        if name in paths
+        name: {"path": run.paths[name], "written": rows, "labelled": labelled, "clicks": clicks}
+        for name, (rows, labelled, clicks, _) in run.written.items()
+        if name in run.paths
     }
     inputs = {}
-    for name, log in logs.items():
+    for name, log in run.inputs.logs.items():
         survey = log.surveyed()
         made = ["train", "valid"] if name == "train" and model.split.holds_out else [name]
         rows = sum(sets[each]["written"] for each in made if each in sets)
         left_out = 0 if options.fit_only else survey.read - survey.rejected - rows
         if left_out and not (name == "train" and model.split.negative_rate < 1):
             raise FeatureError(
-                f"{rows + left_out:,} good rows were read from {', '.join(log.paths)}, but {rows:,} were written. "
+                f"{rows + left_out:,} good rows were read from {log.source}, but {rows:,} were written. "
                 "The input may have changed during the run. Run it again."
             )
         inputs[name] = {

@@ -1,0 +1,76 @@
+"""The logs that a run is given."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ctr_features import demo
+from ctr_features.errors import FeatureError
+from ctr_features.options import Options
+from ctr_features.progress import Progress
+from ctr_features.spark.failures import MORE_MEMORY
+from ctr_features.spark.log import Log
+from ctr_features.spark.output import OutputFolder
+from ctr_features.spark.rows import Plan
+from ctr_features.spark.session import Cluster
+
+
+class Inputs:
+    """Listing them changes nothing, so it comes before the output folder is touched."""
+
+    def __init__(self, cluster: Cluster, options: Options, plan: Plan, progress: Progress) -> None:
+        if plan.split.holds_out and {"train", "valid"} <= options.inputs.keys():
+            raise FeatureError("The recipe's [split] makes the validation set, and so does --valid. Keep one.")
+        self.cluster, self.options, self.plan, self.progress = cluster, options, plan, progress
+        self.logs = {
+            name: Log(cluster, name, paths, plan, name == "train", options.skip_bad_rows)
+            for name, paths in options.inputs.items()
+        }
+        size = sum(file.size for log in self.logs.values() for file in log.files)
+        if cluster.is_local and cluster.heap_bytes < min(2 << 30, 2 * size):
+            progress.note(
+                f"Spark has a heap of {cluster.heap_bytes / 2**30:.1f} GB, which may be too small "
+                f"for {size / 2**30:.1f} GB of input. {MORE_MEMORY}."
+            )
+
+    def keep_apart_from(self, folder: OutputFolder) -> None:
+        for log in self.logs.values():
+            folder.protect({file.path for file in log.files}, "the input")
+            for path in [] if log.table else log.paths:
+                if self.cluster.storage.is_inside(folder.path, path):
+                    raise FeatureError(f"The output would be read as part of the input {path}. Put it elsewhere.")
+
+    @property
+    def training_identity(self) -> Any:
+        """What changes if the training log does. None for a table with no files, which could change unseen."""
+        if self.options.demo:
+            return "demo"
+        log = self.logs["train"]
+        return [log.paths if log.table else None, log.files] if log.files else None
+
+    def open(self, scratch: str) -> None:
+        plan = self.plan
+        with self.progress.stage("open"):
+            if self.options.demo:
+                for name, text in demo.logs(plan.input, plan.columns, not plan.split.holds_out).items():
+                    self.cluster.storage.write(path := f"{scratch}/demo-{name}.tsv", text)
+                    self.logs[name] = Log(self.cluster, name, [path], plan, name == "train", False)
+            for name, log in self.logs.items():
+                log.open(f"{scratch}/unpacked-{name}")
+        for name, log in self.logs.items():
+            if name != "train":  # a bad row here should not wait for the fit
+                self.check(log)
+
+    def check(self, log: Log) -> None:
+        if not log.survey:
+            with self.progress.stage(f"check {log.name}"):
+                log.surveyed()
+
+    @contextmanager
+    def naming_damaged_files(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            for log in self.logs.values():
+                log.blame(error)
+            raise

@@ -1,0 +1,111 @@
+"""Turns the logs into the output's sets: train, valid, test or data."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from ctr_features.errors import FeatureError
+from ctr_features.formats import FORMATS, TextFormat
+from ctr_features.model.model import Model
+from ctr_features.spark import roles, writing
+from ctr_features.spark.inputs import Inputs
+from ctr_features.spark.log import Log
+from ctr_features.spark.output import OutputFolder
+from ctr_features.spark.probes import sample_rows
+from ctr_features.spark.rows import NO_PART, Rows
+from ctr_features.spark.steps import Tables
+
+
+class _Set(NamedTuple):
+    name: str
+    log: Log
+    rows: Rows
+    share: float = 1  # of the log, that it is expected to hold
+
+
+class Sets:
+    def __init__(self, inputs: Inputs, model: Model, tables: Tables, folder: OutputFolder) -> None:
+        self.inputs, self.model, self.tables, self.folder = inputs, model, tables, folder
+        self.options, self.progress, self.storage = inputs.options, inputs.progress, folder.storage
+        self.output = FORMATS[model.output["format"]](model)
+        self.written: dict[str, writing.Written] = {}
+        self.paths: dict[str, str] = {}
+
+    def write(self) -> None:
+        for each in self._sets():
+            expected = round(each.log.surveyed().read * each.share)
+            if self.options.fit_only:
+                self._sample(each, expected)
+            else:
+                self._encode(each, expected)
+        self._set_aside_bad_rows()
+        for name, text in self.output.side_files().items():
+            self.storage.write(self.folder.claim(name), text)
+
+    def _sets(self) -> Iterator[_Set]:
+        model = self.model
+        for name, log in self.inputs.logs.items():
+            self.inputs.check(log)
+            is_fitted_on = model.has_click_rates and self._is_fitted_on(log)
+            if name != "train":
+                yield _Set(name, log, roles.with_training_parts(log.rows(), model) if is_fitted_on else log.rows())
+                continue
+            rows = roles.training_rows(log.rows(), model)
+            yield _Set(name, log, roles.downsampled(rows if is_fitted_on else replace(rows, part=NO_PART), model))
+            if model.split.holds_out:
+                rows = log.rows()
+                held_out = 1 - model.training["rows"] / log.surveyed().read
+                yield _Set("valid", log, rows.where(roles.is_held_out(rows, model)), max(held_out, 0.01))
+
+    def _is_fitted_on(self, log: Log) -> bool:
+        if log.name == "train" and not self.options.model:
+            return True
+        if self.options.as_new_rows:
+            return False
+        with self.progress.stage(f"recognise {log.name}"):
+            is_same = roles.is_training_log(log.rows(), self.model, log.source)
+        if is_same:
+            self.progress.note(
+                f"{log.source} is the training log, so its click rates are cross-fitted (see --as-new-rows)."
+            )
+        elif log.name == "train":
+            raise FeatureError(
+                f"{log.source} is not the log that the model's click rates were fitted on, so they cannot be "
+                "cross-fitted for it. Fit on it, or add --as-new-rows if the model has seen none of its rows."
+            )
+        return is_same
+
+    def _sample(self, each: _Set, expected: int) -> None:
+        with self.progress.stage("sample"):
+            rows = each.rows.sample(sample_rows(self.model) / expected, self.model.seed, "fit report")
+            self.written[each.name] = writing.write_rows(self.output, self.tables, rows, 0, None)
+
+    def _encode(self, each: _Set, expected: int) -> None:
+        name, log, rows, _ = each
+        compressed, is_text = writing.SUFFIXES[self.model.output["compression"]], isinstance(self.output, TextFormat)
+        staged = f"{self.folder.scratch}/{name}"
+        with self.progress.stage(f"encode {name}"):
+            self.written[name] = writing.write_rows(self.output, self.tables, rows, expected, staged)
+            self.paths[name] = self._publish(log, name, f".{self.output.extension}{compressed * is_text}")
+            if is_text and self.model.input.ids:
+                writing.write_ids(self.model, rows, f"{staged}.ids")
+                self._publish(log, f"{name}.ids", f".jsonl{compressed}")
+        if not self.written[name].rows:
+            raise FeatureError(f"The recipe's [split] leaves no rows in the {name} set. Change it.")
+
+    def _publish(self, log: Log, name: str, suffix: str) -> str:
+        single_file = self.options.single_file
+        made, staged = name + suffix * single_file, f"{self.folder.scratch}/{name}"
+        writing.publish(self.storage, staged, log.surveyed().order, self.folder.claim(made), name + suffix, single_file)
+        return made
+
+    def _set_aside_bad_rows(self) -> None:
+        if not (logs := [log for log in self.inputs.logs.values() if log.surveyed().rejected]):
+            return
+        with self.progress.stage("set aside bad rows"):
+            folder = self.folder.claim("rejected")
+            for log in logs:
+                staged = f"{self.folder.scratch}/{log.name}.rejected"
+                log.rejected_rows().orderBy("file", "line").write.option("compression", "none").json(staged)
+                parts = sorted(file.path for file in self.storage.files(staged))
+                self.storage.concatenate(parts, f"{folder}/{log.name}.jsonl")
