@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import count
 
 # No quote, backslash, `$` (Spark substitutes `${...}`) or `_` (Frame rewrites names like `_v1`).
 _HARMLESS = re.compile(r"[A-Za-z0-9 :;.,|+-]*")
@@ -20,8 +21,10 @@ def call(function: str, arguments: Iterable[str]) -> str:
 
 
 def texts(items: Sequence[str]) -> str:
-    """An array of texts without `|`, as one literal: a plan with thousands of literals is slow to analyse."""
-    return f"split({literal('|'.join(items))}, '[|]')"
+    """An array of texts, as one literal: a plan with thousands of literals is slow to analyse."""
+    used = set("".join(items))
+    separator = next(character for character in map(chr, count(ord(";"))) if character not in used)
+    return f"split({literal(separator.join(items))}, {literal(re.escape(separator))})"
 
 
 def integers(items: Iterable[int], kind: str = "INT") -> str:

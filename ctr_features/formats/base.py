@@ -38,6 +38,9 @@ class RowSql(Protocol):
     def let(self, expression: str, kind: str) -> str:
         """A name for an expression, so that it is evaluated once."""
 
+    def concat(self, pieces: Iterable[str]) -> str:
+        """Texts, none of them null, joined."""
+
     def index(self, field: Field) -> str:
         """The index of a field that is not a bag."""
 

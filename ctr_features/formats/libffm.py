@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from ctr_features import sql
 from ctr_features.formats.base import RowSql, Spelling, TextFormat, Token, label_sql
 from ctr_features.model.fields import Pair
 
@@ -17,7 +16,7 @@ class Libffm(TextFormat):
         return [Spelling(f" {position}:", starts[field.group]) for position, field in enumerate(self.model.fields)]
 
     def line_sql(self, row: RowSql, label: str) -> str:
-        return sql.call("concat", [label_sql(label), *map(row.tokens, self.model.fields, self.spellings)])
+        return row.concat([label_sql(label), *map(row.tokens, self.model.fields, self.spellings)])
 
     def piece(self, position: int, pairs: Sequence[Pair]) -> str:
         return self.spellings[position].tokens(pairs)

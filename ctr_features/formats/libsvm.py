@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from ctr_features import sql
 from ctr_features.formats.base import RowSql, Spelling, TextFormat, Token, label_sql, vector_text_sql
 from ctr_features.model.fields import Pair, vector
 
@@ -13,7 +12,7 @@ class Libsvm(TextFormat):
     def line_sql(self, row: RowSql, label: str) -> str:
         starts = self.model.group_starts.items()
         pieces = [piece for name, start in starts for piece in vector_text_sql(row, self.group(name), start + 1)]
-        return sql.call("concat", [label_sql(label), *pieces])
+        return row.concat([label_sql(label), *pieces])
 
     def line(self, pieces: Sequence[Sequence[Pair]], label: int | None) -> str:
         starts = self.model.group_starts.items()

@@ -43,7 +43,7 @@ class Paddle(TextFormat):
             indices = f"sort_array({sql.call('array', map(row.index, deep))})"
             deep_part = [f"array_join(CAST({indices} AS ARRAY<STRING>), ' ')"]
         label_part = f"CASE {label} WHEN 0 THEN '\t0' WHEN 1 THEN '\t1' ELSE '' END"
-        return sql.call("concat", [*deep_part, "'\t'", *vector_text_sql(row, wide, 0, starts_bare=True), label_part])
+        return row.concat([*deep_part, "'\t'", *vector_text_sql(row, wide, 0, starts_bare=True), label_part])
 
     def line(self, pieces: Sequence[Sequence[Pair]], label: int | None) -> str:
         deep, wide = (self.group_pairs(pieces, name) for name in _deep_and_wide(self.model.widths))

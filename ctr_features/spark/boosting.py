@@ -127,6 +127,7 @@ def _train_on_workers(data: DataFrame, names: list[str], settings: dict[str, Any
         num_workers=workers,
         objective="binary:logistic",
         launch_tracker_on_driver=False,  # so that each attempt has its own
+        disable_default_eval_metric=True,
         verbose=False,
         **settings,
     )

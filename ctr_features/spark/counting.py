@@ -23,7 +23,8 @@ def _grouped(values: Values, keys: Sequence[str], are_lists: bool, part: Sequenc
     """Rows and clicks by `position` in `keys`, `value` and `part`, in one groupBy."""
     rows = values.rows
     names = ["keys", "label", "part"][: 2 + len(part)]
-    data = rows.frame.select([sql.call("array", keys), f"coalesce({rows.label}, 0)", *part]).toDF(*names)
+    listed = rows.frame.let(sql.call("array", keys), "array")
+    data = rows.frame.select([listed, f"coalesce({rows.label}, 0)", *part]).toDF(*names)
     data = data.selectExpr("posexplode_outer(keys) AS (position, value)", *names[1:])
     if are_lists:
         data = data.selectExpr("position", "explode(array_distinct(value)) AS value", *names[1:])

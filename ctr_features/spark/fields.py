@@ -27,7 +27,7 @@ class Fields:
     def __init__(self, model: Model, tables: Tables, rows: Rows) -> None:
         self.model = model
         self.values = Values(rows, model.columns, model.steps, tables)
-        self.let = rows.frame.let
+        self.let, self.concat = rows.frame.let, rows.frame.concat
         self._dictionary_table = cache(self._new_dictionary_table)
         self._pairs: dict[str, str] = {}
 
@@ -104,8 +104,8 @@ class Fields:
         """One table for all dictionaries, built once every field has joined `members`."""
         members: dict[int, tuple[Field, Dictionary, Spelling]] = {}
 
-        def each(constant: Callable[[Field, Dictionary, Spelling], object]) -> str:
-            return by_slot({slot: str(constant(*member)) for slot, member in members.items()})
+        def each(constant: Callable[[Field, Dictionary, Spelling], object], kind: str = "INT") -> str:
+            return by_slot({slot: constant(*member) for slot, member in members.items()}, kind)
 
         def table() -> DataFrame:
             some_field = next(iter(members.values()))[0]
@@ -113,12 +113,12 @@ class Fields:
             if some_field.indexing != "dense":
                 is_folded = f"code > {each(lambda _, step, __: int(step.reserves_missing))}"
                 is_folded += f" AND code < {each(lambda _, step, __: step.first_value)}"
-                name = each(lambda field, *_: sql.literal(field.name))
+                name = each(lambda field, *_: field.name, "STRING")
                 entry = _hashed(
                     f"concat({name}, IF({is_folded}, concat('less', count), concat('-', value)))", some_field
                 )
             if has_value is not None:
-                prefix, shift = each(lambda *m: sql.literal(m[2].prefix)), each(lambda *m: m[2].shift)
+                prefix, shift = each(lambda *m: m[2].prefix, "STRING"), each(lambda *m: m[2].shift)
                 entry = f"concat({prefix}, CAST({entry} + {shift} AS STRING), '{':1' * has_value}')"
             rows = self.values.tables["values"].where(f"slot IN ({', '.join(map(str, members))})")
             return rows.selectExpr(table_key(), entry)

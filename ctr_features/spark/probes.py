@@ -30,6 +30,7 @@ def _cell(values: Values, field: Field) -> str:
         key = values.digest(*field.inputs)
         return f"nullif({key}, {sql.call('xxhash64', [sql.literal('')] * len(field.inputs))})"
     if isinstance(step, Dictionary):
-        key, mark = values.digest(step.inputs[0]), f"IF({values.entries[step.name]} IS NULL, '{RARE}', '')"
+        is_rare = values.rows.frame.let(f"{values.entries[step.name]} IS NULL", "boolean")
+        key, mark = values.digest(step.inputs[0]), f"IF({is_rare}, '{RARE}', '')"
         return f"IF({key} = xxhash64(''), NULL, concat({mark}, CAST({key} AS STRING)))"
     return values[field.inputs[0]]

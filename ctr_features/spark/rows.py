@@ -67,7 +67,7 @@ def typed_rows(
     label = read_label(cells.get(plan.input.label, Cell("''")), plan.input.label, nulls, needs_label)
     typed = {c.name: read_column(frame, cells[c.name], c, nulls) for c in plan.columns if c.name in cells}
     checks = [*checks, *label.checks, *(check for column in typed.values() for check in column.checks)]
-    return Rows(frame, {name: column.value for name, column in typed.items()}, frame.let(label.value, "int"), checks)
+    return Rows(frame, {name: column.value for name, column in typed.items()}, frame.share(label.value, "int"), checks)
 
 
 def table_cells(

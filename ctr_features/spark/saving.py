@@ -76,8 +76,8 @@ def write_counts(storage: Storage, model: Model, tables: Tables, scratch: str, p
     steps = [step for step in model.steps if isinstance(step, Dictionary | Tags)]
     storage.write(f"{scratch}/header", header)
     if steps:
-        names = by_slot({step.slot: sql.literal(describe(model, step.inputs[0])) for step in steps})
-        is_kept = by_slot({step.slot: str(getattr(step, "first_value", 1)) for step in steps})
+        names = by_slot({step.slot: describe(model, step.inputs[0]) for step in steps})
+        is_kept = by_slot({step.slot: getattr(step, "first_value", 1) for step in steps}, "INT")
         rows = tables["values"].where(f"slot IN ({', '.join(str(step.slot) for step in steps)})")
         rows = rows.where(f"count > 0 AND (code >= {is_kept} OR value = '')").coalesce(1)
         ratio = "format_number(clicks / count, '0.0####')"

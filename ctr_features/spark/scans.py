@@ -92,15 +92,16 @@ class TextScan(Scan):
         ):
             marked = f"regexp_replace({marked}, {sql.literal(pattern)}, {sql.literal(replacement)})"
         plain, end = sql.literal(separator if separator.isalnum() else f"\\{separator}"), sql.literal("\0")
-        parts = f"IF({is_unusual}, split({marked}, {end}), split({text}, {plain}))"
         if is_unusual == "false":  # every line is known to be whole, so the cells after the last in use stay joined
-            parts = f"split({text}, {plain}, {max(position for _, (position,) in self.layout.paths) + 2})"
-        parts = frame.let(parts, "array<string>")
+            arguments = [text, plain, str(max(position for _, (position,) in self.layout.paths) + 2)]
+        else:
+            arguments = [frame.let(f"IF({is_unusual}, {a}, {b})", "string") for a, b in ((marked, text), (end, plain))]
+        parts = frame.share(sql.call("split", arguments), "array<string>")
         cells = {
-            name: Cell(frame.let(trimmed(f"get({parts}, {position})"), "string"), is_trimmed=True)
+            name: Cell(frame.share(trimmed(f"get({parts}, {position})"), "string"), is_trimmed=True)
             for name, (position,) in self.layout.paths
         }
-        width = frame.let(f"size({parts})", "int")
+        width = frame.share(f"size({parts})", "int")
         advice = sql.literal(f" cells, where {self.layout.width} are expected. {layout.CELLS_ADVICE}")
         return cells, Check(f"{width} <> {self.layout.width}", f"concat('the row has ', {width}, {advice})")
 

@@ -29,7 +29,7 @@ from ctr_features.spark.rows import NO_PART, Rows
 from ctr_features.spark.values import SQL_TYPES
 
 Tables = Mapping[str, DataFrame]
-_LOG_IS_EXACT_BELOW = 10**9  # floor(ln(v)²) in doubles is right at every edge up to here
+_LISTED_LOGS = 256  # Spark's logarithm is slow, and most counts are small
 
 
 class Values:
@@ -42,8 +42,11 @@ class Values:
         self.known = dict(rows.values)
         self.entries: dict[str, str] = {}  # by dictionary, a look-up that is null for a rare value
         self.leaf = cache(self._leaf)
+        self.flag = cache(self._flag)
+        self.filled = cache(self._filled)
         self.digest = cache(self._digest)
         self.column_table = cache(self._column_table)
+        self.lifts = cache(self._lifts)
 
     def __getitem__(self, name: str) -> str:
         if name not in self.known:
@@ -73,15 +76,20 @@ class Values:
 
     def _digest(self, *names: str) -> str:
         """A text's 64-bit hash stands for it in look-ups and flags, as texts are slow to copy and compare."""
-        frame = self.rows.frame
-        texts = (self.text(name) if name in self.steps else frame.definition(self.text(name)) for name in names)
-        return frame.let(sql.call("xxhash64", texts), "bigint")
+        return self.rows.frame.let(sql.call("xxhash64", map(self.text, names)), "bigint")
 
-    def _flag(self, step: Flag) -> str:
+    def _flag(self, name: str) -> str:
+        step = self.steps[name]
+        assert isinstance(step, Flag)
         source, value = step.inputs[0], sql.literal(step.value)
         if self.kind(source) == "array<string>":
-            return f"array_contains({self[source]}, {value})"
-        return f"{self.digest(source)} = xxhash64({value})"
+            return self.rows.frame.share(f"array_contains({self[source]}, {value})", "boolean")
+        return self.rows.frame.share(f"({self.digest(source)} = xxhash64({value}))", "boolean")
+
+    def _filled(self, name: str, kind: str, is_low: bool) -> str:
+        """A tree's input, with a missing value below or above every threshold."""
+        low, high = ("double('-inf')", "double('inf')") if kind == "double" else (f"{-(2**63)}L", f"{2**63 - 1}L")
+        return self.rows.frame.share(f"coalesce({self[name]}, {low if is_low else high})", kind)
 
     @cached_property
     def _part(self) -> str:
@@ -93,7 +101,7 @@ class Values:
                 column, kind = ("code", "int") if isinstance(step, Dictionary) else ("count", "bigint")
                 return f"coalesce({self.look_up(step, self.column_table(column), kind)}, 0)", kind
             case ClickRate():
-                rate = f"coalesce({self.look_up(step, self._lifts, 'double')}, 1D)"
+                rate = f"coalesce({self.look_up(step, self.lifts, 'double')}, 1D)"
                 return rate if step.relative else f"least({rate} * {_prior(step, self._part)}, 1D)", "double"
             case Cross():
                 return self.joined(step.inputs), "string"
@@ -102,7 +110,7 @@ class Values:
                 others = f"concat('|', {self.joined(step.inputs[1:])})"
                 return f"IF({is_unknown}, {others}, {self.joined(step.inputs[:1])})", "string"
             case Flag():
-                return f"IF({self._flag(step)}, 1, 0)", "int"
+                return f"IF({self.flag(step.name)}, 1, 0)", "int"
             case Leaf():
                 return self.leaf(step.inputs[0], step.tree), "int"
             case Score():
@@ -118,12 +126,8 @@ class Values:
         return lambda: table
 
     def _lifts(self) -> DataFrame:
-        return self._lift_table
-
-    @cached_property
-    def _lift_table(self) -> DataFrame:
         steps = [step for step in self.steps.values() if isinstance(step, ClickRate)]
-        smoothing = by_slot({step.slot: sql.double(step.smoothing) for step in steps})
+        smoothing = by_slot({step.slot: step.smoothing for step in steps}, "DOUBLE")
         lift = f"(clicks + {smoothing}) / (count * {_prior(steps[0], 'part')} + {smoothing})"
         table = self.tables["rates"].where(f"slot IN ({', '.join(str(step.slot) for step in steps)})")
         table = table.where("part IS NULL") if self.rows.part == NO_PART else table
@@ -139,11 +143,10 @@ class Values:
                 return str(tree.leaves.index(node))
             left, right = branch(tree.left[node]), branch(tree.right[node])
             name, bound = forest.inputs[tree.input[node]], tree.threshold[node]
-            if isinstance(flag := self.steps.get(name), Flag) and 0 < bound <= 1:
-                return f"IF({self._flag(flag)}, {right}, {left})"
-            if tree.missing_left[node]:  # a null condition takes the second branch
-                return f"IF({_compared(self[name], self.kind(name), '>=', bound)}, {right}, {left})"
-            return f"IF({_compared(self[name], self.kind(name), '<', bound)}, {left}, {right})"
+            if isinstance(self.steps.get(name), Flag) and 0 < bound <= 1:
+                return f"IF({self.flag(name)}, {right}, {left})"
+            kind = "double" if _needs_doubles(self.kind(name), bound) else "bigint"
+            return f"IF({_is_below(self.filled(name, kind, tree.missing_left[node]), kind, bound)}, {left}, {right})"
 
         return self.rows.frame.let(branch(0), "int")
 
@@ -153,9 +156,10 @@ def table_key(slot: str = "slot", digest: str = "xxhash64(value)", part: str | N
     return f"xxhash64({digest}, {slot}, {part})" if part else f"({digest} ^ {slot})"
 
 
-def by_slot(expressions: Mapping[int, str]) -> str:
+def by_slot(constants: Mapping[int, object], kind: str = "STRING") -> str:
     """A constant that depends on a table row's slot."""
-    return f"{sql.call('array', (expressions.get(slot, 'NULL') for slot in range(max(expressions) + 1)))}[slot]"
+    listed = sql.texts([str(constants.get(slot, 0)) for slot in range(max(constants) + 1)])
+    return f"CAST({listed} AS ARRAY<{kind}>)[slot]"
 
 
 def _prior(step: ClickRate, part: str) -> str:
@@ -168,11 +172,15 @@ def _balanced_sum(terms: Sequence[str]) -> str:
     return f"({_balanced_sum(terms[:half])} + {_balanced_sum(terms[half:])})" if half else terms[0]
 
 
-def _compared(value: str, kind: str, operator: str, bound: float) -> str:
-    """`float(value) < bound`, or `>=`. Integers are compared as such where that is the same, as it is faster."""
-    if kind == "double" or abs(bound) >= 2**53:
-        return f"CAST({value} AS DOUBLE) {operator} {sql.double(bound)}"
-    return f"{value} {operator} {math.ceil(bound)}{'L' if kind == 'bigint' else ''}"
+def _needs_doubles(kind: str, bound: float) -> bool:
+    return kind == "double" or abs(bound) >= 2**53
+
+
+def _is_below(value: str, kind: str, bound: float) -> str:
+    """`float(value) < bound`. Integers are compared as such where that is the same, as it is faster."""
+    if _needs_doubles(kind, bound):
+        return f"CAST({value} AS DOUBLE) < {sql.double(bound)}"
+    return f"{value} < {math.ceil(bound)}{'L' if kind == 'bigint' else ''}"
 
 
 def _bisect(value: str, kind: str, edges: Sequence[float], low: int, high: int) -> str:
@@ -180,7 +188,7 @@ def _bisect(value: str, kind: str, edges: Sequence[float], low: int, high: int) 
         return str(low)
     middle = (low + high) // 2
     below, above = _bisect(value, kind, edges, low, middle), _bisect(value, kind, edges, middle + 1, high)
-    return f"IF({_compared(value, kind, '<', edges[middle])}, {below}, {above})"
+    return f"IF({_is_below(value, kind, edges[middle])}, {below}, {above})"
 
 
 def _unary(step: Any, value: str, kind: str) -> tuple[str, str]:
@@ -199,7 +207,7 @@ def _unary(step: Any, value: str, kind: str) -> tuple[str, str]:
             last = len(step.edges)
             return f"IF({value} IS NULL, {last + 1}, {_bisect(value, kind, step.edges, 0, last)})", "int"
         case Modulo():
-            number = f"try_cast(nullif({value}, '') AS DECIMAL(38, 0))" if kind == "string" else value
+            number = f"IF({value} = '', NULL, try_cast({value} AS DECIMAL(38, 0)))" if kind == "string" else value
             return f"coalesce(CAST(pmod({number}, {step.divisor}) AS INT), {step.divisor})", "int"
         case LogSquared():
             return _log_squared(step, value, kind), "bigint"
@@ -210,16 +218,15 @@ def _unary(step: Any, value: str, kind: str) -> tuple[str, str]:
 
 def _log_squared(step: LogSquared, value: str, kind: str) -> str:
     whole = f"floor({value})" if kind == "double" else value  # saturates at the ends of 64 bits
-    square = f"pow(ln({whole}), 2)"
-    nearest, edges = f"CAST(rint({square}) AS INT)", sql.integers(log_squared_edges(), "BIGINT")
-    exact = f"{nearest} - IF({whole} >= get({edges}, {nearest}), 0, 1)"
-    large = f"{step.LAST_SMALL} + IF({whole} < {_LOG_IS_EXACT_BELOW}, floor({square}), {exact})"
+    small = sql.integers(map(step.function(), range(step.LOWEST, _LISTED_LOGS)), "BIGINT")
+    nearest, edges = f"CAST(rint(pow(ln({whole}), 2)) AS INT)", sql.integers(log_squared_edges(), "BIGINT")
+    large = f"{step.LAST_SMALL} + {nearest} - IF({whole} >= get({edges}, {nearest}), 0, 1)"
     branches = [
         (f"{value} IS NULL", "0L"),
-        (f"{value} >= 3", large if step.top is None else f"least({large}, {step.top})"),
-        (f"{value} >= {step.LOWEST}", f"{whole} + {step.ZERO}"),
+        (f"{value} < {step.LOWEST}", whole if step.top is None else "1"),
+        (f"{value} < {_LISTED_LOGS}", f"{small}[CAST({whole} - {step.LOWEST} AS INT)]"),
     ]
-    return sql.case(branches, whole if step.top is None else "1")
+    return sql.case(branches, large if step.top is None else f"least({large}, {step.top})")
 
 
 def _tag_code(values: Sequence[str]) -> str:

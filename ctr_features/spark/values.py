@@ -48,7 +48,8 @@ def read_column(frame: Frame, cell: Cell, column: Column, nulls: Sequence[str]) 
         missing = {"text": "{} = ''", "big_integer": "{} = ''", "list": "size({}) = 0"}.get(column.type, "{} IS NULL")
         reason = f"column {column.name!r}: the value {values.MISSING_COMPLAINT}"
         checks.append(Check(missing.format(value), sql.literal(reason)))
-    return Typed(frame.let(value, SQL_TYPES.get(column.type, "string")), checks)
+    kind = SQL_TYPES.get(column.type, "string")
+    return Typed((frame.share if kind == "string" else frame.let)(value, kind), checks)
 
 
 def read_label(cell: Cell, name: str, nulls: Sequence[str], required: bool) -> Typed:
@@ -143,12 +144,12 @@ def _time(frame: Frame, cell: Cell, column: Column, nulls: Sequence[str]) -> tup
     if time_format in EPOCH_UNITS:
         number = f"try_cast({text} AS DOUBLE)"
         seconds = f"floor({number} / {EPOCH_UNITS[time_format]}D)"
-        in_range = f"{seconds} BETWEEN {-LAST_EPOCH_SECOND} AND {LAST_EPOCH_SECOND}"
+        in_range = f"{seconds} >= {-LAST_EPOCH_SECOND} AND {seconds} <= {LAST_EPOCH_SECOND}"
         value = f"IF({sql.matches(text, values.DECIMAL)} AND {in_range}, {seconds}, NULL)"
     elif time_format == "YYMMDDHH":  # by arithmetic, which is several times faster than its pattern
-        digits = frame.let(f"IF(octet_length({text}) = 8, try_cast({text} AS INT), NULL)", "int")
+        digits = frame.share(f"IF(octet_length({text}) = 8, try_cast({text} AS INT), NULL)", "int")
         day = _day(f"2000 + {digits} DIV 1000000", f"{digits} DIV 10000 % 100", f"{digits} DIV 100 % 100")
-        value = frame.let(
+        value = frame.share(
             f"IF({digits} > 0 AND {digits} % 100 < 24, {day} * 86400 + {digits} % 100 * 3600, NULL)", "bigint"
         )
     else:
@@ -172,9 +173,7 @@ def _patterned_time(frame: Frame, text: str, time_format: str) -> str:
 def _day(year: str, month: str, day: str) -> str:
     """Days since 1970, or null. `make_date` would throw on a day that does not exist, in ANSI mode."""
     first = f"make_date(CAST({year} AS INT), CAST({month} AS INT), 1)"
-    exists = (
-        f"{year} > 0 AND {month} BETWEEN 1 AND 12 AND {day} > 0 AND ({day} <= 28 OR {day} <= day(last_day({first})))"
-    )
+    exists = f"{year} > 0 AND {month} > 0 AND {month} <= 12 AND {day} > 0 AND ({day} <= 28 OR {day} <= day(last_day({first})))"
     return f"IF({exists}, CAST(unix_date({first}) AS BIGINT) + {day} - 1, NULL)"
 
 
