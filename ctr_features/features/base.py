@@ -112,6 +112,8 @@ class FindCommon(NamedTuple):
 
 
 class Summarise(NamedTuple):
+    """With `buckets`, only the least value and the quantiles are found."""
+
     input: str
     buckets: int = 0
 

@@ -135,8 +135,7 @@ def printed(value: int) -> str:
 
 
 def printed_sql(value: str) -> str:
-    decimals = f"lpad(CAST(abs({value}) % {ONE} AS STRING), 6, '0')"
-    fraction = f"concat(IF({value} < 0, '-', ''), CAST(abs({value}) DIV {ONE} AS STRING), '.', {decimals})"
+    fraction = f"CAST(CAST({value} AS DECIMAL(19, 0)) * 0.000001BD AS STRING)"
     return f"IF({value} % {ONE} = 0, CAST({value} DIV {ONE} AS STRING), {fraction})"
 
 
@@ -151,18 +150,21 @@ class VectorSql(NamedTuple):
     indices: str
 
 
-def vector_sql(row: RowSql, fields: list[Field]) -> VectorSql:
-    """As `model.fields.vector`."""
+def vector_sql(row: RowSql, fields: list[Field], shift: int = 0) -> VectorSql:
+    """As `model.fields.vector`. `shift` is added to `indices` alone."""
     is_dense = fields[0].indexing == "dense"  # then the ranges are in order, and do not overlap
     if any(field.has_values for field in fields):
         pairs = sql.call("concat", map(row.pairs, fields))
         return VectorSql(row.let(pairs, PAIRS) if is_dense else summed_sql(row, pairs), "array(0)")
-    indices = sql.call("array", map(row.index, fields))
+    # Spark sorts faster when it knows that nothing is null.
+    indices = sql.call("array", (f"coalesce({row.index(field)} + {shift}, 0)" for field in fields))
     if is_dense:
         return VectorSql(f"CAST(NULL AS {PAIRS})", indices)
     indices = row.let(f"sort_array({indices})", "array<int>")
-    pairs = f"transform({indices}, i -> named_struct('i', i, 'v', {ONE}L))"
-    return VectorSql(summed_sql(row, f"IF(size(array_distinct({indices})) = {len(fields)}, NULL, {pairs})"), indices)
+    gaps = [f"{indices}[{k}] - {indices}[{k - 1}]" for k in range(1, len(fields))]
+    repeats = row.let(f"{sql.call('least', ['1', '1', *gaps])} = 0", "boolean")
+    pairs = f"transform({indices}, i -> named_struct('i', i - {shift}, 'v', {ONE}L))"
+    return VectorSql(summed_sql(row, f"IF({repeats}, {pairs}, NULL)"), indices)
 
 
 def summed_sql(row: RowSql, pairs: str) -> str:
@@ -188,8 +190,7 @@ def vector_text_sql(row: RowSql, fields: list[Field], shift: int, starts_bare: b
     spelling = Spelling(" ", shift)
     if fields[0].indexing == "dense":
         return run_of_tokens_sql(row, fields, spelling, starts_bare)
-    pairs, indices = vector_sql(row, fields)
-    shifted = f"transform({indices}, i -> i + {shift})" if shift else indices
-    plain = f"concat(' ', array_join(CAST({shifted} AS ARRAY<STRING>), ':1 '), ':1')"
+    pairs, indices = vector_sql(row, fields, shift)
+    plain = f"concat(' ', concat_ws(':1 ', CAST({indices} AS ARRAY<STRING>)), ':1')"
     text = f"IF({pairs} IS NULL, {plain}, {spelling.tokens_sql(pairs)})"
     return [f"ltrim({text})" if starts_bare else text]

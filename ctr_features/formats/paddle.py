@@ -41,7 +41,7 @@ class Paddle(TextFormat):
             deep_part = run_of_tokens_sql(row, deep, _BARE, starts_bare=True)
         else:
             indices = f"sort_array({sql.call('array', map(row.index, deep))})"
-            deep_part = [f"array_join(CAST({indices} AS ARRAY<STRING>), ' ')"]
+            deep_part = [f"concat_ws(' ', CAST({indices} AS ARRAY<STRING>))"]
         label_part = f"CASE {label} WHEN 0 THEN '\t0' WHEN 1 THEN '\t1' ELSE '' END"
         return row.concat([*deep_part, "'\t'", *vector_text_sql(row, wide, 0, starts_bare=True), label_part])
 

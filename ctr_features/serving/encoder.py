@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
-from itertools import chain
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -51,9 +50,6 @@ class Encoder:
         self._to_pairs = [_pairs_function(field, model, tables) for field in model.fields]
         self._starts = [model.group_starts[field.group] for field in model.fields]
         self._pair_makers = self._makers(lambda _, pairs: pairs)
-        self._token_makers = self._makers(
-            lambda field, pairs: [(index + self._starts[field], value / ONE, field) for index, value in pairs]
-        )
         self._line_makers = cache(self._new_line_makers)
 
     @classmethod
@@ -66,8 +62,13 @@ class Encoder:
         return list(self._readers)
 
     def encode(self, row: Mapping[str, Any]) -> Features:
-        tokens = list(chain.from_iterable(self._pieces(row, self._token_makers)))
-        return Features(*map(list, zip(*tokens, strict=True))) if tokens else Features([], [], [])
+        indices, values, fields = features = Features([], [], [])
+        for position, pairs in enumerate(self._pieces(row, self._pair_makers)):
+            for index, value in pairs:
+                indices.append(index + self._starts[position])
+                values.append(value / ONE)
+                fields.append(position)
+        return features
 
     def vectors(self, row: Mapping[str, Any]) -> dict[str, Vector]:
         groups: dict[str, list[Pair]] = {name: [] for name in self.model.widths}

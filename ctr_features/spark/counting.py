@@ -70,6 +70,8 @@ def count_values(values: Values, requests: dict[int, tuple[str, CountValues]], a
         "value", F.expr("IF(count >= floor OR value = '', value, NULL)")
     )
     counts = counts.groupBy(*names, "value").agg(*(F.sum(name).alias(name) for name in ("count", "clicks", "values")))
+    # A slot is ranked in one task, and every later job would pay for the empty ones among a session's usual 200.
+    counts = counts.repartition(min(len(requests), counts.sparkSession.sparkContext.defaultParallelism), "slot")
     ranked = counts.selectExpr(
         "*", "value IS NOT NULL AND count >= frequent AND (value <> '' OR reserved = 0) AS is_frequent"
     )

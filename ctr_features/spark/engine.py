@@ -8,9 +8,8 @@ from itertools import count
 from typing import Any
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
-from ctr_features import limits, sql
+from ctr_features import limits
 from ctr_features.errors import FeatureError
 from ctr_features.features.base import (
     Boost,
@@ -32,8 +31,8 @@ from ctr_features.spark.counting import count_clicks, count_values
 from ctr_features.spark.log import Rider
 from ctr_features.spark.rows import Rows
 from ctr_features.spark.steps import Values
+from ctr_features.spark.summaries import summarise
 
-_QUANTILE_ROWS = 200_000
 _NOTES = -1
 _TABLE_COLUMNS = {
     "values": ["slot", "value", "count", "clicks", "code"],
@@ -152,27 +151,8 @@ class SparkEngine:
         return answers
 
     def _summarise(self, requests: Sequence[Summarise]) -> list[Summary]:
-        rows = self.rows()
-        values = self._values(rows)
-        share = _QUANTILE_ROWS / self.facts["rows"]
-        is_sampled = f"{sql.uniform(rows.identity, self.recipe.seed, 'quantiles')} < {sql.double(share)}"
-        data = rows.frame.select([is_sampled, *(f"CAST({values[request.input]} AS DOUBLE)" for request in requests)])
-        figures = []
-        for name, request in zip(data.columns[1:], requests, strict=True):
-            # Exact on a seeded sample. Spark's approximate quantiles would change with the partitioning.
-            shares = sql.call("array", (sql.double(k / request.buckets) for k in range(1, request.buckets)))
-            ordered = f"array(sort_array(collect_list(IF(_out0, {name}, NULL))))"
-            picked = f"transform({ordered}, all -> transform({shares}, q -> get(all, CAST(q * size(all) AS INT))))[0]"
-            figures += [f"{function}({name})" for function in ("min", "max", "avg", "stddev_pop")]
-            figures.append(picked if request.buckets else "array()")
         with self.progress.stage("summarise"):
-            [found] = data.agg(*map(F.expr, figures)).collect()
-        summaries = []
-        for start in range(0, len(found), 5):
-            low, high, mean, deviation, quantiles = found[start : start + 5]
-            edges = [edge for edge in quantiles if edge is not None]
-            summaries.append(Summary(low or 0.0, high or 0.0, _steady(mean), _steady(deviation), edges))
-        return summaries
+            return summarise(self._values(self.rows()), requests, self.facts["rows"], self.recipe.seed)
 
     def _count_clicks(self, requests: Sequence[CountClicks]) -> list[Clicks]:
         numbered = {next(self.slots): request for request in requests}
@@ -200,8 +180,3 @@ class SparkEngine:
         self.facts["trees"] = {"sample_share": share, "inputs": request.inputs, "settings": settings}
         self.facts["trees"]["xgboost"] = ".".join(map(str, self.booster["version"]))
         return [self.booster]
-
-
-def _steady(number: float | None) -> float:
-    """Without its last digits, which depend on the order of summing."""
-    return float(f"{number:.12g}") if number is not None and math.isfinite(number) else 0.0

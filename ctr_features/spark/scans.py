@@ -84,18 +84,11 @@ class TextScan(Scan):
 
     def _delimited(self, frame: Frame, text: str, is_unusual: str, separator: str) -> tuple[dict[str, Cell], Check]:
         """`split` on one plain character is faster than Spark's CSV reader, and keeps the line for messages."""
-        # With quotes: mark each cell's end with \0 and its quoted part with \2 and \3, then undouble the quotes there.
-        marked = f"concat({text}, {sql.literal(separator)})"
-        for pattern, replacement in (
-            (layout.cell_pattern(separator), "\2$1\3$2\0"),
-            ('"(")(?=[^\2\3]*+\3)|[\2\3]|\0\\z', "$1"),
-        ):
-            marked = f"regexp_replace({marked}, {sql.literal(pattern)}, {sql.literal(replacement)})"
-        plain, end = sql.literal(separator if separator.isalnum() else f"\\{separator}"), sql.literal("\0")
         if is_unusual == "false":  # every line is known to be whole, so the cells after the last in use stay joined
-            arguments = [text, plain, str(max(position for _, (position,) in self.layout.paths) + 2)]
+            last = max(position for _, (position,) in self.layout.paths)
+            arguments = [text, _split_pattern(separator), str(last + 2)]
         else:
-            arguments = [frame.let(f"IF({is_unusual}, {a}, {b})", "string") for a, b in ((marked, text), (end, plain))]
+            arguments = _unquoted(frame, text, is_unusual, separator)
         parts = frame.share(sql.call("split", arguments), "array<string>")
         cells = {
             name: Cell(frame.share(trimmed(f"get({parts}, {position})"), "string"), is_trimmed=True)
@@ -117,6 +110,30 @@ class TextScan(Scan):
             {name: Cell(names[name]) for name in names},
             check,
         )
+
+
+def _split_pattern(separator: str) -> str:
+    return sql.literal(separator if separator.isalnum() else f"\\{separator}")
+
+
+def _unquoted(frame: Frame, text: str, has_quotes: str, separator: str) -> list[str]:
+    """A line without its quoting, and the pattern that then divides its cells."""
+    inside = f'[^"\\u{ord(separator):04x}]*+'
+    cell = f'(?:"{inside}"|{inside})'
+    # Most quotes protect nothing, and dropping those is several times faster than what follows.
+    needs_quotes = frame.let(
+        f"{has_quotes} AND NOT {sql.matches(text, f'{cell}(?:{re.escape(separator)}{cell})*+')}", "boolean"
+    )
+    # Mark each cell's end with \0 and its quoted part with \2 and \3, then undouble the quotes there.
+    marked = f"concat({text}, {sql.literal(separator)})"
+    for pattern, replacement in (
+        (layout.cell_pattern(separator), "\2$1\3$2\0"),
+        ('"(")(?=[^\2\3]*+\3)|[\2\3]|\0\\z', "$1"),
+    ):
+        marked = f"regexp_replace({marked}, {sql.literal(pattern)}, {sql.literal(replacement)})"
+    line = sql.case([(needs_quotes, marked), (has_quotes, f"replace({text}, {_QUOTE})")], text)
+    divider = f"IF({needs_quotes}, {sql.literal(chr(0))}, {_split_pattern(separator)})"
+    return [frame.let(line, "string"), frame.let(divider, "string")]
 
 
 def _all_strings(paths: Sequence[Path]) -> StructType:

@@ -173,7 +173,7 @@ def _patterned_time(frame: Frame, text: str, time_format: str) -> str:
 def _day(year: str, month: str, day: str) -> str:
     """Days since 1970, or null. `make_date` would throw on a day that does not exist, in ANSI mode."""
     first = f"make_date(CAST({year} AS INT), CAST({month} AS INT), 1)"
-    exists = f"{year} > 0 AND {month} > 0 AND {month} <= 12 AND {day} > 0 AND ({day} <= 28 OR {day} <= day(last_day({first})))"
+    exists = f"least({year}, {month}, {day}) > 0 AND {month} <= 12 AND ({day} <= 28 OR {day} <= day(last_day({first})))"
     return f"IF({exists}, CAST(unix_date({first}) AS BIGINT) + {day} - 1, NULL)"
 
 
