@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from benchmarks.logs import WIDE_RECIPE
 from ctr_features import demo
 from ctr_features.recipe import built_in_names, load_recipe
-from ctr_features.spark import frame
+from ctr_features.spark import frame, planner
 from tests.helpers import generated_methods, write
 
 JIT_LIMIT = 8000
@@ -63,7 +63,7 @@ def test_generated_methods_fit_the_jit(run, tmp_path, hot_plans, too_long, name)
 
 
 def test_the_guard_can_fail(run, tmp_path, hot_plans, too_long, monkeypatch):
-    monkeypatch.setattr(frame, "_METHOD_BUDGET", 10**6)
+    monkeypatch.setattr(planner, "_METHOD_BUDGET", 10**6)
     fit_and_encode(run, tmp_path, "criteo_ffm", "--set=trees.count=0")
     assert max(generated_methods(hot_plans[-1])) > JIT_LIMIT
     assert too_long()

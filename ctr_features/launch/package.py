@@ -22,7 +22,7 @@ def build_zip(folder: Path) -> Path:
     }
     digest = hashlib.sha256(repr(contents).encode()).hexdigest()[:12]
     folder.mkdir(parents=True, exist_ok=True)
-    with zipfile.ZipFile(target := folder / f"ctr_features-{digest}.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(target := folder / f"ctr_features-{digest}.zip", "w") as archive:
         for name, content in contents.items():
-            archive.writestr(name, content)
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)  # undated, so the bytes repeat
     return target

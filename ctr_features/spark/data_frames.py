@@ -5,7 +5,7 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from ctr_features import sql
@@ -22,8 +22,9 @@ from ctr_features.spark.boosting import check_can_train
 from ctr_features.spark.engine import SparkEngine
 from ctr_features.spark.failures import is_from_spark
 from ctr_features.spark.fields import Fields
-from ctr_features.spark.frame import Frame, fresh_name
+from ctr_features.spark.frame import Frame
 from ctr_features.spark.log import Rider, check_one_kind_of_negative
+from ctr_features.spark.nodes import fresh_name
 from ctr_features.spark.rows import Plan, Rows, table_cells, typed_rows
 from ctr_features.spark.steps import Tables
 from ctr_features.spark.values import first_reason
@@ -92,6 +93,7 @@ def transform(data: DataFrame, model: Model, tables: Tables, as_new_rows: bool) 
             "This model's click rates were fitted on files, whose rows cannot be recognised in a DataFrame. "
             "If it holds none of them, call setAsNewRows(True). Encode the training log with the command line."
         )
+    tables = {name: _in_session(data.sparkSession, table) for name, table in tables.items()}
     needed = {column.name for column in model.feature_columns} | set(_identity_columns(model) if cross_fits else ())
     original = fresh_name()
     rows = _checked(
@@ -114,6 +116,11 @@ def transform(data: DataFrame, model: Model, tables: Tables, as_new_rows: bool) 
         raise FeatureError(f"{SOURCE} already has a column {taken[0]!r}. Rename it, or the recipe's group.")
     encoded = rows.frame.select([*(column.sql for column in outputs), original])
     return encoded.select(f"_out{len(outputs)}.*", *writing.named(outputs))
+
+
+def _in_session(spark: SparkSession, table: DataFrame) -> DataFrame:
+    """A model may have been fitted or loaded in another session. A union belongs to its first part's."""
+    return spark.range(1).select(*(F.lit(None).alias(name) for name in table.columns)).limit(0).union(table)
 
 
 def _typed(data: DataFrame, plan: Plan, columns: list[Column], needs_label: bool, *extra: Any) -> Rows:

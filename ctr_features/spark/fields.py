@@ -64,12 +64,11 @@ class Fields:
             return spelling.tokens_sql(self.pairs(field))
         if isinstance(step, Dictionary):
             return f"coalesce({self._entry(field, step, spelling)}, {sql.literal(spelling.token(field.code_index(0)))})"
-        spelled = spelling.token_sql(self.index(field), self.value(field) if field.has_values else None)
         if step is None or step.size > _MOST_LITERAL_TOKENS:
-            return spelled
-        known = len(field.hashed_codes) or step.size
-        tokens = sql.texts([spelling.token(field.code_index(code)) for code in range(known)])
-        return _by_code(tokens, known, step, self.values[step.name], spelled)
+            return spelling.token_sql(self.index(field), self.value(field) if field.has_values else None)
+        code, known = self.values[step.name], len(field.hashed_codes) or step.size
+        tokens = sql.texts([spelling.token(field.code_index(each)) for each in range(known)])
+        return _by_code(tokens, known, step, code, spelling.token_sql(self._hashed_code(field, step, code)))
 
     def _key_index(self, field: Field, text: str) -> str:
         if field.indexing == "dense":
@@ -80,11 +79,14 @@ class Fields:
         step = self.model.coded_step(field)
         if field.indexing == "dense" or step is None:
             return f"CAST({code} + {field.offset} AS INT)"
+        known = field.hashed_codes
+        return _by_code(sql.integers(known), len(known), step, code, self._hashed_code(field, step, code))
+
+    def _hashed_code(self, field: Field, step: Coded, code: str) -> str:
         text = f"CAST({code} AS STRING)"
         if isinstance(step, LogSquared):
             text = f"IF({code} < 0, concat('SP', {text}), CAST({code} - {step.LAST_SMALL} AS STRING))"
-        known = field.hashed_codes
-        return _by_code(sql.integers(known), len(known), step, code, self._key_index(field, text))
+        return self._key_index(field, text)
 
     def _bag(self, field: Field) -> str:
         index = self._key_index(field, "item") if field.form == "key" else self._code_index(field, "item")
@@ -129,7 +131,8 @@ class Fields:
 def _by_code(array: str, length: int, step: Coded, code: str, otherwise: str) -> str:
     known = f"{array}[CAST({code} AS INT)]"
     is_endless = isinstance(step, LogSquared) and step.top is None
-    return f"IF({code} BETWEEN 0 AND {length - 1}, {known}, {otherwise})" if is_endless or length < step.size else known
+    is_known = f"{code} >= 0 AND {code} < {length}"
+    return f"IF({is_known}, {known}, {otherwise})" if is_endless or length < step.size else known
 
 
 def _in_own_range(digest: str, field: Field) -> str:

@@ -26,7 +26,7 @@ class Inputs:
             name: Log(cluster, name, paths, plan, name == "train", options.skip_bad_rows)
             for name, paths in options.inputs.items()
         }
-        size = sum(file.size for log in self.logs.values() for file in log.files)
+        size = sum(log.size for log in self.logs.values())
         if cluster.is_local and cluster.heap_bytes < min(2 << 30, 2 * size):
             progress.note(
                 f"Spark has a heap of {cluster.heap_bytes / 2**30:.1f} GB, which may be too small "
@@ -57,6 +57,7 @@ class Inputs:
                     self.logs[name] = Log(self.cluster, name, [path], plan, name == "train", False)
             for name, log in self.logs.items():
                 log.open(f"{scratch}/unpacked-{name}")
+        self.cluster.divide(max(log.size for log in self.logs.values()))
         for name, log in self.logs.items():
             if name != "train":  # a bad row here should not wait for the fit
                 self.check(log)

@@ -91,6 +91,10 @@ class Log:
             return [file for found in in_parallel(self.cluster.storage.files, paths) for file in found]
         return files.list_files(self.cluster.storage, self.paths)
 
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.sources or self.files)
+
     def open(self, scratch: str) -> None:
         cluster = self.cluster
         if not self.table:
@@ -98,10 +102,10 @@ class Log:
             if not (sources := [source for source in inspected if source.head]):
                 raise self._empty()
             self.sources = files.unpack(cluster.spark, cluster.storage, sources, cluster.cores, scratch)
-        self._start_pass()  # a wrong layout is refused now, before any long work
+        self._reading()  # a wrong layout is refused now, before any long work
 
     def rider(self) -> Rider:
-        rows, origin, is_unusual = self._start_pass()
+        rows, origin, is_unusual = self._reading()
         labels = [(f"{rows.signed_label} = {label}", f"'{kind}'") for label, kind in _LABEL_KINDS.items()]
         kind = sql.case([(any_fails(rows.checks), f"'{_BAD}'"), *labels], f"'{_UNLABELLED}'")
         # The note is the kind of row, then its partition, which is negated for an unusual line.
@@ -119,7 +123,7 @@ class Log:
     def rows(self) -> Rows:
         """The good rows. A row's identity is its number among them, however the files divide them."""
         survey = self.surveyed()
-        rows = self._start_pass().rows
+        rows = self._reading().rows
         if survey.rejected:
             rows = rows.where(f"NOT {any_fails(rows.checks)}")
         starts = dict(
@@ -130,7 +134,6 @@ class Log:
         return replace(rows, frame=frame, identity=identity)
 
     def rejected_rows(self) -> DataFrame:
-        self._start_pass()
         return reduce(DataFrame.union, map(self._bad_rows, self._scans))
 
     def blame(self, error: Exception) -> None:
@@ -164,8 +167,7 @@ class Log:
         paths = [source.path for source in self.sources] or [file.path for file in self.files]
         return {path: rank for rank, path in enumerate(paths)}
 
-    def _start_pass(self) -> Reading:
-        self.cluster.divide(sum(file.size for file in self.sources or self.files))
+    def _reading(self) -> Reading:
         all_usual = bool(self.survey and self.survey.all_usual and not self.survey.rejected)
         if all_usual not in self._readings:
             self._readings[all_usual] = read_scans(self._scans, self.plan, self.needs_label, all_usual)

@@ -12,7 +12,8 @@ from pyspark.sql.types import DataType, MapType, StructType
 from ctr_features import sql
 from ctr_features.layout import Path, find_paths
 from ctr_features.model.schema import Column, CrossFitting, Input, Split
-from ctr_features.spark.frame import Frame, fresh_name
+from ctr_features.spark.frame import Frame
+from ctr_features.spark.nodes import fresh_name
 from ctr_features.spark.values import Cell, Check, read_column, read_label
 
 NO_PART = "CAST(NULL AS INT)"

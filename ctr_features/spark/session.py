@@ -18,7 +18,7 @@ _SPLIT_SIZE = "spark.sql.files.maxPartitionBytes"
 _SHUFFLE_PARTITIONS = "spark.sql.shuffle.partitions"
 _SMALLEST_SPLIT, _LARGEST_SPLIT = 4 << 20, 256 << 20
 
-# These override the platform's, as results depend on them.
+# These override the platform's, as results or the plans depend on them.
 _REQUIRED = {
     "spark.sql.adaptive.enabled": "false",  # it plans anew after each of many broadcasts, and may reorder rows
     "spark.sql.files.ignoreCorruptFiles": "false",
@@ -27,13 +27,14 @@ _REQUIRED = {
     "spark.sql.sources.partitionColumnTypeInference.enabled": "false",  # `id=007` stays text
     "spark.sql.legacy.parquet.nanosAsLong": "true",
     "spark.sql.session.timeZone": "UTC",
+    "spark.sql.subexpressionElimination.enabled": "true",  # else each use of a cell would split the line anew
 }
 _DEFAULTS = {
     "spark.sql.ansi.enabled": "false",  # no result depends on it, and its code is larger
     "spark.sql.constraintPropagation.enabled": "false",  # slow to plan over many joins
     "spark.sql.optimizer.dynamicPartitionPruning.enabled": "false",  # likewise, and these two never apply
     "spark.sql.optimizer.runtime.bloomFilter.enabled": "false",
-    "spark.sql.codegen.hugeMethodLimit": "8000",  # the JIT's own limit, as a net below Frame's estimates
+    "spark.sql.codegen.hugeMethodLimit": "8000",  # the JIT's own limit, as a net below the planner's estimates
     "spark.sql.codegen.methodSplitThreshold": "6000",  # in characters; the default splits a tree into many calls
     "spark.sql.codegen.aggregate.map.twolevel.enabled": "false",  # with many keys the first level only misses cache
     "spark.sql.broadcastTimeout": "7200",
@@ -98,7 +99,7 @@ class Cluster:
         return self.storage.jvm.java.lang.Runtime.getRuntime().maxMemory()
 
     def divide(self, input_bytes: int) -> None:
-        """Size the tasks for a log, in whole waves, unless the user has."""
+        """Size the tasks, in whole waves, unless the user has. Once for a run, as every pass must divide a log alike."""
         tasks = self.cores * max(1, math.ceil(input_bytes / self.cores / _LARGEST_SPLIT))
         size = self._chosen[_SPLIT_SIZE] or str(max(_SMALLEST_SPLIT, math.ceil(input_bytes / tasks)))
         self.spark.conf.set(_SPLIT_SIZE, size)

@@ -1,6 +1,7 @@
 """Turns the logs into the output's sets: train, valid, test or data."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from ctr_features.spark.output import OutputFolder
 from ctr_features.spark.probes import sample_rows
 from ctr_features.spark.rows import NO_PART, Rows
 from ctr_features.spark.steps import Tables
+
+_SMALL_TABLES_BYTES = 20 << 20
 
 
 class _Set(NamedTuple):
@@ -32,12 +35,16 @@ class Sets:
         self.paths: dict[str, str] = {}
 
     def write(self) -> None:
-        for each in self._sets():
-            expected = round(each.log.surveyed().read * each.share)
-            if self.options.fit_only:
-                self._sample(each, expected)
-            else:
-                self._encode(each, expected)
+        sets = list(self._sets())
+        # Planning a set takes seconds on one core, so the sets overlap, unless each would broadcast a large table.
+        early = sets[1:] if sum(self.model.files.values()) < _SMALL_TABLES_BYTES else []
+        with ThreadPoolExecutor() as pool:
+            begun = {each.name: pool.submit(self._encode, each) for each in early}
+            for each in sets:
+                with self.progress.stage("sample" if self.options.fit_only else f"encode {each.name}"):
+                    self.written[each.name] = begun[each.name].result() if each.name in begun else self._encode(each)
+                    if not self.options.fit_only:
+                        self._publish(each)
         self._set_aside_bad_rows()
         for name, text in self.output.side_files().items():
             self.storage.write(self.folder.claim(name), text)
@@ -75,25 +82,24 @@ class Sets:
             )
         return is_same
 
-    def _sample(self, each: _Set, expected: int) -> None:
-        with self.progress.stage("sample"):
+    def _encode(self, each: _Set) -> writing.Written:
+        expected = round(each.log.surveyed().read * each.share)
+        if self.options.fit_only:  # only the report's sample is needed
             rows = each.rows.sample(sample_rows(self.model) / expected, self.model.seed, "fit report")
-            self.written[each.name] = writing.write_rows(self.output, self.tables, rows, 0, None)
+            return writing.write_rows(self.output, self.tables, rows, 0, None)
+        return writing.write_rows(self.output, self.tables, each.rows, expected, f"{self.folder.scratch}/{each.name}")
 
-    def _encode(self, each: _Set, expected: int) -> None:
+    def _publish(self, each: _Set) -> None:
         name, log, rows, _ = each
-        compressed, is_text = writing.SUFFIXES[self.model.output["compression"]], isinstance(self.output, TextFormat)
-        staged = f"{self.folder.scratch}/{name}"
-        with self.progress.stage(f"encode {name}"):
-            self.written[name] = writing.write_rows(self.output, self.tables, rows, expected, staged)
-            self.paths[name] = self._publish(log, name, f".{self.output.extension}{compressed * is_text}")
-            if is_text and self.model.input.ids:
-                writing.write_ids(self.model, rows, f"{staged}.ids")
-                self._publish(log, f"{name}.ids", f".jsonl{compressed}")
         if not self.written[name].rows:
             raise FeatureError(f"The recipe's [split] leaves no rows in the {name} set. Change it.")
+        compressed, is_text = writing.SUFFIXES[self.model.output["compression"]], isinstance(self.output, TextFormat)
+        self.paths[name] = self._move(log, name, f".{self.output.extension}{compressed * is_text}")
+        if is_text and self.model.input.ids:
+            writing.write_ids(self.model, rows, f"{self.folder.scratch}/{name}.ids")
+            self._move(log, f"{name}.ids", f".jsonl{compressed}")
 
-    def _publish(self, log: Log, name: str, suffix: str) -> str:
+    def _move(self, log: Log, name: str, suffix: str) -> str:
         single_file = self.options.single_file
         made, staged = name + suffix * single_file, f"{self.folder.scratch}/{name}"
         writing.publish(self.storage, staged, log.surveyed().order, self.folder.claim(made), name + suffix, single_file)
