@@ -55,6 +55,7 @@ def main() -> None:
     if given.list:
         print("\n".join(chosen))
         return
+    bench.warm_up()
     print("| Case | Seconds | Peak GB | Of it, the first process | Stages |\n| --- | ---: | ---: | ---: | --- |")
     for name, case in chosen.items():
         command = case()

@@ -1,5 +1,6 @@
 """What is timed. Each case varies one thing from the Criteo job on a million tab-separated rows."""
 
+import bz2
 import gzip
 import shutil
 import subprocess
@@ -39,6 +40,12 @@ class Bench:
             partial_path.rename(path)
         return path
 
+    def warm_up(self) -> None:
+        """An interpreter's first run also archives Spark's classes, which is no part of any case."""
+        for number, python in enumerate(filter(None, [sys.executable, self.python_3_5])):
+            demo = [python, *tool("run")[1:], "--recipe=criteo_ffm", "--demo", "--output"]
+            self.made(f"first-run-{number}", partial(_run_quietly, *demo))
+
     def log(self, kind: str, rows: int) -> Path:
         return self.made(f"{kind}-{rows}.txt", partial(write_log, kind, rows, self.seed))
 
@@ -46,8 +53,8 @@ class Bench:
         log = self.log("criteo", MILLION)
 
         def convert(path: Path) -> None:
-            if form == "gz":
-                with log.open("rb") as source, gzip.open(path, "wb", 1) as target:
+            if codec := {"gz": gzip, "bz2": bz2}.get(form):
+                with log.open("rb") as source, codec.open(path, "wb", 1) as target:
                     shutil.copyfileobj(source, target)
                 return
             types = {name: pl.String if name.startswith("C") else pl.Int64 for name in NAMES}
@@ -62,11 +69,8 @@ class Bench:
         return self.made(f"criteo.{form}", convert)
 
     def model(self, *options: str | Path, name: str = "model") -> Path:
-        def fit(path: Path) -> None:
-            arguments = options or ("--recipe", "criteo_ffm", "--train", self.log("criteo", MILLION))
-            subprocess.run([*tool("fit"), *arguments, "--output", path], check=True, capture_output=True, cwd=ROOT)
-
-        return self.made(name, fit) / "model"
+        arguments = options or ("--recipe", "criteo_ffm", "--train", self.log("criteo", MILLION))
+        return self.made(name, partial(_run_quietly, *tool("fit"), *arguments, "--output")) / "model"
 
     def recipe(self, name: str, text: str) -> Path:
         (path := self.folder / f"{name}.toml").write_text(text)
@@ -77,6 +81,10 @@ class Bench:
 
     def transform(self, log: Path, *options: str) -> Command:
         return [*tool("transform"), "--model", self.model(), "--input", log, "--output", self.output, *options]
+
+
+def _run_quietly(*command: str | Path) -> None:
+    subprocess.run(command, check=True, capture_output=True, cwd=ROOT)
 
 
 def module(name: str, *arguments: str | Path) -> Command:
@@ -129,6 +137,9 @@ def cases(bench: Bench) -> dict[str, Callable[[], Command]]:
     def job(recipe: str, kind: str, rows: int) -> Command:
         return b.job(b.recipe("wide", WIDE_RECIPE) if recipe == "wide" else recipe, b.log(kind, rows))
 
+    def transform(*options: str) -> Command:
+        return b.transform(b.log("criteo", MILLION), *options)
+
     add("demo", lambda: [*tool("run"), "--recipe=criteo_ffm", "--demo", "--output", b.output])
     for size, rows in SIZES.items():
         for kind, recipe in ("criteo", "criteo_ffm"), ("avazu", "avazu_wide_deep"):
@@ -141,7 +152,7 @@ def cases(bench: Bench) -> dict[str, Callable[[], Command]]:
 
     add("interface/spark-submit", _spark_submit, b, MILLION)
     add("interface/estimator", lambda: module("benchmarks.estimator", b.log("criteo", MILLION), b.output))
-    add("interface/transform", lambda: b.transform(b.log("criteo", MILLION)))
+    add("interface/transform", transform)
     piped = ["sh", "-c", '"$0" -m ctr_features encode --model "$1" < "$2" > "$3"', sys.executable]
     add("interface/encode", lambda: [*piped, b.model(), b.log("criteo", MILLION), b.output])
     add(
@@ -150,11 +161,12 @@ def cases(bench: Bench) -> dict[str, Callable[[], Command]]:
     )
     if b.python_3_5:
         add("spark-3.5", lambda: [b.python_3_5, *job("criteo_ffm", "criteo", MILLION)[1:]])
-    for form in "gz", "quoted", "json", "parquet", "orc":
+    for form in "gz", "bz2", "quoted", "json", "parquet", "orc":
         add(f"input/{form}", lambda form: b.transform(b.converted(form)), form)
     for name in "libsvm", "paddle", "parquet", "indices":
-        add(f"output/{name}", lambda name: b.transform(b.log("criteo", MILLION), "--format", name), name)
-    add("output/gzip", lambda: b.transform(b.log("criteo", MILLION), "--set=output.compression=gzip"))
+        add(f"output/{name}", transform, "--format", name)
+    for name in "gzip", "bzip2":
+        add(f"output/{name}", transform, f"--set=output.compression={name}")
 
     for millions in 3, 30:
         add(f"scale/{millions}m", job, "criteo_ffm", "criteo", millions * MILLION)

@@ -36,6 +36,12 @@ TEXT_FORMS = {
     "title, no header.txt": lambda rows: b"Click log export\n" + delimited(rows, header=False),
     "bom_crlf.csv": lambda rows: b"\xef\xbb\xbf" + delimited(rows, lineterminator="\r\n"),
     "quoted.csv": lambda rows: delimited([row | {"note": 'a "b", c'} for row in rows], quoting=csv.QUOTE_ALL),
+    "needless_quotes.csv": lambda rows: delimited(rows, quoting=csv.QUOTE_ALL),
+    "some_quotes.psv": lambda rows: delimited(
+        [row | {"note": ["a", "a|b", '"', ""][n % 4]} for n, row in enumerate(rows)],
+        quoting=csv.QUOTE_NONNUMERIC,
+        delimiter="|",
+    ),
     "order_and_case.csv": lambda rows: delimited([{name.upper(): row[name] for name in reversed(row)} for row in rows]),
     "pandas.csv": lambda rows: pd.DataFrame(rows).to_csv().encode(),
     "id_no_header.csv": lambda rows: delimited([{"id": n, **row} for n, row in enumerate(rows)], header=False),

@@ -23,18 +23,28 @@ def hot_plans(monkeypatch):
 
 
 @pytest.fixture
-def too_long(spark):
-    """Spark logs each method that it compiles past the limit, in whole-stage code or outside it."""
-    jvm, name = spark._jvm, "org.apache.spark.sql.catalyst.expressions.codegen.CodeGenerator"
+def compiler_log(spark):
+    """Spark logs each class that it compiles, and each method past the limit, in whole-stage code or outside it."""
+    jvm, name = spark._jvm, "org.apache.spark.sql.catalyst.expressions.codegen"
     log4j, written = jvm.org.apache.logging.log4j, jvm.java.io.StringWriter()
-    appender = log4j.core.appender.WriterAppender.createAppender(None, None, written, "sizes", False, True)
+    appender = log4j.core.appender.WriterAppender.createAppender(None, None, written, "code", False, True)
     appender.start()
-    log4j.core.config.Configurator.setLevel(name, log4j.Level.INFO)
+    log4j.core.config.Configurator.setAllLevels(name, log4j.Level.DEBUG)
     logger = log4j.LogManager.getLogger(name)
     logger.addAppender(appender)
-    yield lambda: re.findall("too long to be JIT compiled: (.*)", written.toString())
+    logger.setAdditive(False)
+    yield written.toString
     logger.removeAppender(appender)
-    log4j.core.config.Configurator.setLevel(name, log4j.Level.OFF)
+    log4j.core.config.Configurator.setAllLevels(name, log4j.Level.OFF)
+
+
+def too_long(log):
+    return re.findall("too long to be JIT compiled: (.*)", log)
+
+
+def most_splits(log):
+    """In any one class. Finding quotes and bad bytes takes two, and the cells one."""
+    return max(code.count(".split(") for code in log.split("Object generate("))
 
 
 def fit_and_encode(run, tmp_path, name, *options):
@@ -52,9 +62,10 @@ def operators(data: DataFrame):
 
 
 @pytest.mark.parametrize("name", [*built_in_names(), "wide"])
-def test_generated_methods_fit_the_jit(run, tmp_path, hot_plans, too_long, name):
+def test_generated_methods_fit_the_jit(run, tmp_path, hot_plans, compiler_log, name):
     fit_and_encode(run, tmp_path, str(write(tmp_path / "wide.toml", WIDE_RECIPE)) if name == "wide" else name)
-    assert too_long() == []
+    assert too_long(compiler_log()) == []
+    assert 0 < most_splits(compiler_log()) <= 3
     assert 0 < max(size for plan in hot_plans for size in generated_methods(plan)) <= JIT_LIMIT
     assert min(size for plan in hot_plans for size in generated_methods(plan)) > 0  # -1 is a failure to compile
     encoding = operators(hot_plans[-1])
@@ -62,8 +73,15 @@ def test_generated_methods_fit_the_jit(run, tmp_path, hot_plans, too_long, name)
     assert encoding.count("BroadcastExchangeExec") <= 4  # one for each kind of look-up, however many columns
 
 
-def test_the_guard_can_fail(run, tmp_path, hot_plans, too_long, monkeypatch):
+def test_the_guard_can_fail(run, tmp_path, hot_plans, compiler_log, monkeypatch):
     monkeypatch.setattr(planner, "_METHOD_BUDGET", 10**6)
     fit_and_encode(run, tmp_path, "criteo_ffm", "--set=trees.count=0")
     assert max(generated_methods(hot_plans[-1])) > JIT_LIMIT
-    assert too_long()
+    assert too_long(compiler_log())
+
+
+def test_the_guard_of_shared_values_can_fail(run, tmp_path, compiler_log, monkeypatch):
+    fence = planner.Planner._next_fence
+    monkeypatch.setattr(planner.Planner, "_next_fence", lambda self, shared=(): fence(self))
+    fit_and_encode(run, tmp_path, "avazu_wide_deep")
+    assert most_splits(compiler_log()) > 3

@@ -14,6 +14,7 @@ from google.cloud import dataproc_v1
 
 from ctr_features import FeatureError
 from ctr_features.launch import java
+from ctr_features.launch.package import build_zip
 from ctr_features.launch.submit import commands
 from tests.helpers import ROOT
 
@@ -180,3 +181,9 @@ def test_a_failed_fetch_names_the_command(no_java, monkeypatch):
     monkeypatch.setitem(sys.modules, "rattler", None)
     with pytest.raises(FeatureError, match="could not be fetched.*Install it with: .*17"):
         java.use_java()
+
+
+def test_the_zip_is_the_same_bytes_at_any_time(tmp_path, monkeypatch):
+    first = build_zip(tmp_path).read_bytes()
+    monkeypatch.setattr("time.time", lambda: 1e9)
+    assert build_zip(tmp_path).read_bytes() == first

@@ -121,3 +121,6 @@ def test_log_squared_agrees_at_every_edge(callers_spark):
 def test_any_text_survives_as_a_literal(spark):
     texts = ["it's", '"', "\\", "${spark.master}", "`", "_v1", "\n\0", "é😀", "' OR 1=1 --", ""]
     assert list(spark.range(1).selectExpr(*map(sql.literal, texts)).first()) == texts
+    texts += ["".join(map(chr, range(end))) for end in (60, 92, 124)]  # each takes another separator
+    for listed in (texts[:-2], texts[:-1], texts):
+        assert spark.range(1).selectExpr(sql.texts(listed)).first()[0] == listed

@@ -24,7 +24,7 @@ from ctr_features.spark.nodes import NAME, Node, Table, fresh_name, names_in, ne
 _METHOD_BUDGET = 150
 _SCAN_COST = 10
 _JOIN_COST = 3
-_MATCH_COST = 1  # kept back from a batch of joins, to use what each one finds
+_LOOK_UP_COST = _JOIN_COST + 2  # with its key, and the use of what it finds
 _TOKEN = re.compile(r"CAST\(X'|\w*\(|\[|\b(?:WHEN|AND|OR|DIV|RLIKE)\b|[%/]")
 _COSTS = {
     "CAST(X'": 0,
@@ -99,23 +99,25 @@ class Planner:
 
     def _join(self, names: list[str]) -> None:
         """As many of the look-ups as fit in one method."""
-        is_tight = self._overflows(self._live().values(), len(names) * (_JOIN_COST + _MATCH_COST))
+        live = self._live()
+        is_tight = self._overflows(live.values(), len(names) * _LOOK_UP_COST)
+        if is_tight:
+            others, _ = self._columns(live, pack=True)
+            names = names[: max(1, (_METHOD_BUDGET - len(others)) // _LOOK_UP_COST)]
+        keys = {name: fresh_name() for name in names}
+        for name, key in keys.items():  # in columns of their own, as reading an array takes more code
+            self.places[key], self.kinds[key] = self.placed(self.pending[name].expression), "key"
+            self.inputs[name] = {key: None}
         self._project(pack=is_tight, fence=is_tight)
         joins: list[str] = []
-        tables: dict[Table, str] = {}
-        for name in names:
-            key, _, table, _ = self.pending[name]
-            cost = _JOIN_COST + _cost([self.placed(key)])
-            if joins and self._overflows([], cost + len(joins) * _MATCH_COST):
-                break
-            assert table
-            self.spent += cost
-            view = tables.setdefault(table, f"table{len(tables)}")
-            joins.append(f"LEFT JOIN {{{view}}} AS t{name}(k{name}, {name}) ON {self.placed(key)} = k{name}")
+        tables: dict[Table | None, str] = {}
+        for name, key in keys.items():
+            view = tables.setdefault(self.pending.pop(name).table, f"table{len(tables)}")
+            joins.append(f"LEFT JOIN {{{view}}} AS t{name}(k{name}, {name}) ON {key} = k{name}")
             self.places[name] = name
-            del self.pending[name]
+        self.spent += len(joins) * _JOIN_COST
         # In one statement, as each call of `join` would analyse the whole plan again.
-        views: dict[str, Any] = {view: table().hint("broadcast") for table, view in tables.items()}
+        views: dict[str, Any] = {view: table().hint("broadcast") for table, view in tables.items() if table}
         self.data = self.data.sparkSession.sql(f"SELECT * FROM {{data}} {' '.join(joins)}", data=self.data, **views)
         if users := [name for name in self._ready() if not self.pending[name].is_shared]:
             self._place(users)

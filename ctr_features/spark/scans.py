@@ -20,7 +20,7 @@ from ctr_features.spark.frame import Frame
 from ctr_features.spark.nodes import fresh_name
 from ctr_features.spark.rows import Plan, Rows, nested_column, table_cells, typed_rows
 from ctr_features.spark.storage import unglobbed
-from ctr_features.spark.values import Cell, Check, first_reason, trimmed
+from ctr_features.spark.values import Cell, Check, first_reason
 
 POSITION = f"(monotonically_increasing_id() & {2**33 - 1})"  # of a row in its partition
 SPLIT = "concat(input_file_block_start(), ' ', input_file_name())"
@@ -92,7 +92,7 @@ class TextScan(Scan):
             arguments = _unquoted(frame, text, is_unusual, separator)
         parts = frame.share(sql.call("split", arguments), "array<string>")
         cells = {
-            name: Cell(frame.share(trimmed(f"get({parts}, {position})"), "string"), is_trimmed=True)
+            name: Cell(frame.share(f"trim(get({parts}, {position}))", "string"), is_trimmed=True)
             for name, (position,) in self.layout.paths
         }
         width = frame.share(f"size({parts})", "int")

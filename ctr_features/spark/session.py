@@ -99,7 +99,7 @@ class Cluster:
         return self.storage.jvm.java.lang.Runtime.getRuntime().maxMemory()
 
     def divide(self, input_bytes: int) -> None:
-        """Size the tasks, in whole waves, unless the user has. Once for a run, as every pass must divide a log alike."""
+        """Size the tasks, in whole waves, unless the user has. Once a run, as every pass must divide a log alike."""
         tasks = self.cores * max(1, math.ceil(input_bytes / self.cores / _LARGEST_SPLIT))
         size = self._chosen[_SPLIT_SIZE] or str(max(_SMALLEST_SPLIT, math.ceil(input_bytes / tasks)))
         self.spark.conf.set(_SPLIT_SIZE, size)

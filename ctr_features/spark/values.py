@@ -22,7 +22,7 @@ _EXACT = sql.double(2**53)
 class Cell(NamedTuple):
     sql: str
     type: str = "string"  # as Spark prints it
-    is_trimmed: bool = False  # and never null
+    is_trimmed: bool = False  # and null only in a row that is too short
 
 
 class Check(NamedTuple):
@@ -63,10 +63,6 @@ def read_label(cell: Cell, name: str, nulls: Sequence[str], required: bool) -> T
     return Typed(label, checks)
 
 
-def trimmed(text: str) -> str:
-    return f"coalesce(trim({text}), '')"
-
-
 def any_fails(checks: Sequence[Check]) -> str:
     return sql.case(((check.fails, "true") for check in checks), "false")
 
@@ -88,7 +84,7 @@ def _as_text(cell: Cell, nulls: Sequence[str]) -> str:
         branches = [(f"{cell.sql} IS NULL OR isnan({cell.sql})", "''"), (_is_whole(cell.sql), whole)]
         text = sql.case(branches, f"CAST({cell.sql} AS STRING)")
     else:
-        text = trimmed(cell.sql if cell.type == "string" else f"CAST({cell.sql} AS STRING)")
+        text = f"coalesce(trim(CAST({cell.sql} AS STRING)), '')"
     return f"IF({sql.among(text, nulls)}, '', {text})" if nulls else text
 
 
