@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from benchmarks.logs import WIDE_RECIPE
 from ctr_features import demo
 from ctr_features.recipe import built_in_names, load_recipe
-from ctr_features.spark import frame, planner
+from ctr_features.spark import frame, planner, session
 from tests.helpers import generated_methods, write
 
 JIT_LIMIT = 8000
@@ -80,8 +80,8 @@ def test_the_guard_can_fail(run, tmp_path, hot_plans, compiler_log, monkeypatch)
     assert too_long(compiler_log())
 
 
-def test_the_guard_of_shared_values_can_fail(run, tmp_path, compiler_log, monkeypatch):
-    fence = planner.Planner._next_fence
-    monkeypatch.setattr(planner.Planner, "_next_fence", lambda self, shared=(): fence(self))
+def test_the_guard_of_shared_values_can_fail(spark, run, tmp_path, compiler_log, monkeypatch):
+    monkeypatch.setitem(session._REQUIRED, key := "spark.sql.subexpressionElimination.enabled", "false")
     fit_and_encode(run, tmp_path, "avazu_wide_deep")
+    spark.conf.unset(key)
     assert most_splits(compiler_log()) > 3
