@@ -11,16 +11,14 @@ from ctr_features.options import Options
 
 _QUIET_LOG = Path(__file__).with_name("quiet.log4j2.properties")
 _SMALL_BYTES = 15 << 20
-_NOT_FOR_ROWS = [  # parsing SQL, planning, compiling and shipping tasks
-    *(
-        "org.antlr.",
-        "org.codehaus.",
-        "java.io.Object",
-        "jdk.internal.org.",
-        "jdk.internal.loader.",
-        "java.lang.invoke.",
-    ),
+_NOT_FOR_ROWS = [  # parsing SQL, planning, compiling, and shipping tasks
     *(f"org.apache.spark.sql.catalyst.{name}." for name in ("trees", "plans", "analysis", "optimizer", "parser")),
+    "org.antlr.",
+    "org.codehaus.",
+    "java.io.Object",
+    "java.lang.invoke.",
+    "jdk.internal.org.",
+    "jdk.internal.loader.",
 ]
 _JVM_OPTIONS = [
     "-XX:+IgnoreUnrecognizedVMOptions",
@@ -34,8 +32,9 @@ _JVM_OPTIONS = [
     "-XX:Tier4MinInvocationThreshold=10000",
     "-XX:Tier4CompileThreshold=200000",
     "-XX:Tier4BackEdgeThreshold=200000",
+    # And with a limit of one node it gives up on these at once, which leaves them to the quick compiler.
     "-XX:CompileCommand=quiet",
-    *(f"-XX:CompileCommand=MaxNodeLimit,{prefix}*::*,1" for prefix in _NOT_FOR_ROWS),  # it gives up on these at once
+    *(f"-XX:CompileCommand=MaxNodeLimit,{prefix}*::*,1" for prefix in _NOT_FOR_ROWS),
 ]
 
 

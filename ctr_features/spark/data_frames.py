@@ -23,10 +23,10 @@ from ctr_features.spark.engine import SparkEngine
 from ctr_features.spark.failures import is_from_spark
 from ctr_features.spark.fields import Fields
 from ctr_features.spark.frame import Frame
-from ctr_features.spark.log import Rider, check_one_kind_of_negative
 from ctr_features.spark.nodes import fresh_name
 from ctr_features.spark.rows import Plan, Rows, table_cells, typed_rows
 from ctr_features.spark.steps import Tables
+from ctr_features.spark.survey import Rider, check_one_kind_of_negative
 from ctr_features.spark.values import first_reason
 
 SOURCE = "The DataFrame"

@@ -28,10 +28,10 @@ from ctr_features.progress import Progress
 from ctr_features.recipe import Recipe
 from ctr_features.spark import boosting
 from ctr_features.spark.counting import count_clicks, count_values
-from ctr_features.spark.log import Rider
 from ctr_features.spark.rows import Rows
 from ctr_features.spark.steps import Values
 from ctr_features.spark.summaries import summarise
+from ctr_features.spark.survey import Rider
 
 _NOTES = -1
 _TABLE_COLUMNS = {

@@ -4,8 +4,9 @@ Codes and dictionary values are known after the fit, so their finished tokens si
 the broadcast table. Only ids, crosses and very unusual numbers are hashed row by row.
 """
 
-from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+from operator import attrgetter
+from typing import NamedTuple
 
 from pyspark.sql import DataFrame
 
@@ -28,7 +29,7 @@ class Fields:
         self.model = model
         self.values = Values(rows, model.columns, model.steps, tables)
         self.let, self.concat = rows.frame.let, rows.frame.concat
-        self._dictionary_table = cache(self._new_dictionary_table)
+        self._entry_table = cache(partial(_EntryTable, tables))
         self._pairs: dict[str, str] = {}
 
     def index(self, field: Field) -> str:
@@ -98,34 +99,40 @@ class Fields:
 
     def _entry(self, field: Field, step: Dictionary, spelling: Spelling | None) -> str:
         """A kept value's token or, with no spelling, its index."""
-        members, table = self._dictionary_table(spelling and spelling.has_value)
-        members[step.slot] = field, step, spelling
-        return self.values.look_up(step, table, "string" if spelling else "int")
+        table = self._entry_table(spelling and spelling.has_value)
+        table.members[step.slot] = _Member(field, step, spelling or Spelling("", 0))
+        return self.values.look_up(step, table.build, "string" if spelling else "int")
 
-    def _new_dictionary_table(self, has_value: bool | None) -> tuple[dict, Callable[[], DataFrame]]:
-        """One table for all dictionaries, built once every field has joined `members`."""
-        members: dict[int, tuple[Field, Dictionary, Spelling]] = {}
 
-        def each(constant: Callable[[Field, Dictionary, Spelling], object], kind: str = "INT") -> str:
-            return by_slot({slot: constant(*member) for slot, member in members.items()}, kind)
+class _Member(NamedTuple):
+    field: Field
+    step: Dictionary
+    spelling: Spelling
 
-        def table() -> DataFrame:
-            some_field = next(iter(members.values()))[0]
-            entry = f"code + {each(lambda field, *_: field.offset)}"
-            if some_field.indexing != "dense":
-                is_folded = f"code > {each(lambda _, step, __: int(step.reserves_missing))}"
-                is_folded += f" AND code < {each(lambda _, step, __: step.first_value)}"
-                name = each(lambda field, *_: field.name, "STRING")
-                entry = _hashed(
-                    f"concat({name}, IF({is_folded}, concat('less', count), concat('-', value)))", some_field
-                )
-            if has_value is not None:
-                prefix, shift = each(lambda *m: m[2].prefix, "STRING"), each(lambda *m: m[2].shift)
-                entry = f"concat({prefix}, CAST({entry} + {shift} AS STRING), '{':1' * has_value}')"
-            rows = self.values.tables["values"].where(f"slot IN ({', '.join(map(str, members))})")
-            return rows.selectExpr(table_key(), entry)
 
-        return members, cache(table)
+class _EntryTable:
+    """One table for all dictionaries. It holds indices or, unless `has_value` is None, tokens."""
+
+    def __init__(self, tables: Tables, has_value: bool | None) -> None:
+        self.tables, self.has_value = tables, has_value
+        self.members: dict[int, _Member] = {}  # by slot
+        self.build = cache(self._build)  # only once every field has joined
+
+    def _build(self) -> DataFrame:
+        some_field = next(iter(self.members.values())).field
+        entry = f"code + {self._each('field.offset')}"
+        if some_field.indexing != "dense":
+            is_folded = f"code > {self._each('step.reserves_missing')} AND code < {self._each('step.first_value')}"
+            ending = f"IF({is_folded}, concat('less', count), concat('-', value))"
+            entry = _hashed(f"concat({self._each('field.name')}, {ending})", some_field)
+        if self.has_value is not None:
+            number = f"CAST({entry} + {self._each('spelling.shift')} AS STRING)"
+            entry = f"concat({self._each('spelling.prefix')}, {number}, '{':1' * self.has_value}')"
+        rows = self.tables["values"].where(f"slot IN ({', '.join(map(str, self.members))})")
+        return rows.selectExpr(table_key(), entry)
+
+    def _each(self, attribute: str) -> str:
+        return by_slot({slot: attrgetter(attribute)(member) for slot, member in self.members.items()})
 
 
 def _by_code(array: str, length: int, step: Coded, code: str, otherwise: str) -> str:

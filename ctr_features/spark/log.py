@@ -3,11 +3,9 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from itertools import accumulate
-from typing import NamedTuple
 from urllib.parse import unquote
 
 from pyspark.errors import AnalysisException
@@ -23,41 +21,8 @@ from ctr_features.spark.rows import Plan, Rows
 from ctr_features.spark.scans import POSITION, SPLIT, Reading, Scan, TextScan, file_scans, read_scan, read_scans
 from ctr_features.spark.session import Cluster
 from ctr_features.spark.storage import in_parallel, shown, unglobbed
+from ctr_features.spark.survey import Notes, Rider, Split, Survey, check_one_kind_of_negative, note_sql
 from ctr_features.spark.values import any_fails, first_reason
-
-_BAD, _UNLABELLED = "!", "?"
-_LABEL_KINDS = {0: "0", 1: "1", -1: "-"}
-
-
-class Split(NamedTuple):
-    """Sorts into the input's order."""
-
-    file_rank: int
-    start: int
-
-
-@dataclass
-class Survey:
-    order: list[int]  # of the partitions
-    good_rows: Counter[int]  # by partition
-    kinds: Counter[str]
-    all_usual: bool = True
-
-    @property
-    def read(self) -> int:
-        return self.kinds.total()
-
-    @property
-    def rejected(self) -> int:
-        return self.kinds[_BAD]
-
-
-class Rider(NamedTuple):
-    """Work that can share another pass over the rows: `note` is counted by value, and the counts go to `accept`."""
-
-    rows: Rows
-    note: str
-    accept: Callable[[Iterable[tuple[str, int]]], None]
 
 
 @dataclass
@@ -105,12 +70,8 @@ class Log:
         self._reading()  # a wrong layout is refused now, before any long work
 
     def rider(self) -> Rider:
-        rows, origin, is_unusual = self._reading()
-        labels = [(f"{rows.signed_label} = {label}", f"'{kind}'") for label, kind in _LABEL_KINDS.items()]
-        kind = sql.case([(any_fails(rows.checks), f"'{_BAD}'"), *labels], f"'{_UNLABELLED}'")
-        # The note is the kind of row, then its partition, which is negated for an unusual line.
-        partition = f"CAST(IF({is_unusual}, ~spark_partition_id(), spark_partition_id()) AS STRING)"
-        return Rider(rows, f"concat_ws(' ', {kind}, {partition}, {origin})", self._accept)
+        reading = self._reading()
+        return Rider(reading.rows, note_sql(reading), self._accept)
 
     def surveyed(self) -> Survey:
         """Check every row, if no other pass has."""
@@ -126,10 +87,7 @@ class Log:
         rows = self._reading().rows
         if survey.rejected:
             rows = rows.where(f"NOT {any_fails(rows.checks)}")
-        starts = dict(
-            zip(survey.order, accumulate((survey.good_rows[p] for p in survey.order), initial=0), strict=False)
-        )
-        table = sql.integers((starts.get(partition, 0) for partition in range(max(starts) + 1)), "BIGINT")
+        table = sql.integers(survey.starts, "BIGINT")
         frame, identity = rows.frame.pinned(f"{table}[spark_partition_id()] + {POSITION}")
         return replace(rows, frame=frame, identity=identity)
 
@@ -168,7 +126,7 @@ class Log:
         return {path: rank for rank, path in enumerate(paths)}
 
     def _reading(self) -> Reading:
-        all_usual = bool(self.survey and self.survey.all_usual and not self.survey.rejected)
+        all_usual = bool(self.survey and self.survey.all_usual)
         if all_usual not in self._readings:
             self._readings[all_usual] = read_scans(self._scans, self.plan, self.needs_label, all_usual)
         return self._readings[all_usual]
@@ -177,36 +135,20 @@ class Log:
         start, _, uri = text.partition(" ")
         return Split(self._ranks.get(_plain_path(uri), 0), int(start))
 
-    def _accept(self, notes: Iterable[tuple[str, int]]) -> None:
-        splits, bad_partitions = {}, set()
-        survey = Survey([], Counter(), Counter())
-        for note, count in notes:
-            kind, number, *origin = note.split(" ", 2)
-            partition = max(int(number), ~int(number))
-            survey.all_usual &= partition == int(number)
-            survey.kinds[kind] += count
-            if origin:
-                splits[partition] = self._split(origin[0])
-            if kind == _BAD:
-                bad_partitions.add(partition)
-            else:
-                survey.good_rows[partition] += count
-        survey.order = sorted(splits, key=lambda partition: (splits[partition], partition))
+    def _accept(self, notes: Notes) -> None:
+        survey = Survey(notes, self._split)
         if not survey.read:
             raise self._empty()
         allowed = math.floor(self.plan.input.max_bad_share * survey.read + 1e-9) if self.skips_bad_rows else 0
         if survey.rejected > min(allowed, survey.read - 1):
-            raise self._bad_row_error(survey, min(splits[partition] for partition in bad_partitions))
-        labels = {label for label, kind in _LABEL_KINDS.items() if survey.kinds[kind]}
-        check_one_kind_of_negative(labels, self.source, self.plan.input.label)
+            raise self._bad_row_error(survey)
+        check_one_kind_of_negative(survey.labels, self.source, self.plan.input.label)
         self.survey = survey
 
-    def _bad_row_error(self, survey: Survey, first: Split) -> FeatureError:
-        scan = (
-            file_scans(self.cluster.spark, [self.sources[first.file_rank]], self.plan)[0]
-            if self.sources
-            else self._scans[0]
-        )
+    def _bad_row_error(self, survey: Survey) -> FeatureError:
+        scan = self._scans[0]
+        if self.sources:  # only the first bad file is read again
+            [scan] = file_scans(self.cluster.spark, [self.sources[survey.bad_splits[0].file_rank]], self.plan)
         bad = self._bad_rows(scan).orderBy("file", "line").first()
         assert bad
         place = f"{bad.file}, {'line' if isinstance(scan, TextScan) else 'row'} {bad.line}: {bad.reason}."
@@ -236,14 +178,6 @@ class Log:
 
     def _empty(self) -> FeatureError:
         return FeatureError(f"{self.source} is empty: it has no rows. Check the path, and the job that wrote it.")
-
-
-def check_one_kind_of_negative(labels: set[int], source: str, column: str) -> None:
-    if {0, -1} <= labels:
-        raise FeatureError(
-            f"{source} has both 0 and -1 in {column!r}, so one of them may not mean 'no click'. "
-            "Use 0/1 or -1/1 alone, and drop the rows whose outcome is unknown."
-        )
 
 
 def _plain_path(uri: str) -> str:

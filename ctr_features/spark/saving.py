@@ -77,7 +77,7 @@ def write_counts(storage: Storage, model: Model, tables: Tables, scratch: str, p
     storage.write(f"{scratch}/header", header)
     if steps:
         names = by_slot({step.slot: describe(model, step.inputs[0]) for step in steps})
-        is_kept = by_slot({step.slot: getattr(step, "first_value", 1) for step in steps}, "INT")
+        is_kept = by_slot({step.slot: getattr(step, "first_value", 1) for step in steps})
         rows = tables["values"].where(f"slot IN ({', '.join(str(step.slot) for step in steps)})")
         rows = rows.where(f"count > 0 AND (code >= {is_kept} OR value = '')").coalesce(1)
         ratio = "format_number(clicks / count, '0.0####')"

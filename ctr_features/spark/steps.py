@@ -127,7 +127,7 @@ class Values:
 
     def _lifts(self) -> DataFrame:
         steps = [step for step in self.steps.values() if isinstance(step, ClickRate)]
-        smoothing = by_slot({step.slot: step.smoothing for step in steps}, "DOUBLE")
+        smoothing = by_slot({step.slot: float(step.smoothing) for step in steps})
         lift = f"(clicks + {smoothing}) / (count * {_prior(steps[0], 'part')} + {smoothing})"
         table = self.tables["rates"].where(f"slot IN ({', '.join(str(step.slot) for step in steps)})")
         table = table.where("part IS NULL") if self.rows.part == NO_PART else table
@@ -156,10 +156,13 @@ def table_key(slot: str = "slot", digest: str = "xxhash64(value)", part: str | N
     return f"xxhash64({digest}, {slot}, {part})" if part else f"({digest} ^ {slot})"
 
 
-def by_slot(constants: Mapping[int, object], kind: str = "STRING") -> str:
+def by_slot(constants: Mapping[int, str | int | float]) -> str:
     """A constant that depends on a table row's slot."""
-    listed = sql.texts([str(constants.get(slot, 0)) for slot in range(max(constants) + 1)])
-    return f"CAST({listed} AS ARRAY<{kind}>)[slot]"
+    listed = [constants.get(slot, 0) for slot in range(max(constants) + 1)]
+    if isinstance(listed[-1], str):
+        return f"{sql.texts(list(map(str, listed)))}[slot]"
+    kind, convert = ("DOUBLE", float) if isinstance(listed[-1], float) else ("INT", int)
+    return f"CAST({sql.texts([str(convert(each)) for each in listed])} AS ARRAY<{kind}>)[slot]"
 
 
 def _prior(step: ClickRate, part: str) -> str:
@@ -198,9 +201,8 @@ def _unary(step: Any, value: str, kind: str) -> tuple[str, str]:
             return f"pmod(floor({value} / {seconds}D) + {start}, {length})", "bigint"
         case Scale():
             number = f"CAST({value} AS DOUBLE)"
-            number = {"log": f"ln({number})", "signed log1p": f"signum({number}) * log1p(abs({number}))", None: number}[
-                step.log
-            ]
+            if step.log:
+                number = f"ln({number})" if step.log == "log" else f"signum({number}) * log1p(abs({number}))"
             scaled = f"({number} - {sql.double(step.shift)}) * {sql.double(step.factor)}"
             return scaled if step.factor else f"IF({value} IS NULL, NULL, 0D)", "double"
         case Bins():

@@ -167,8 +167,8 @@ def _patterned_time(frame: Frame, text: str, time_format: str) -> str:
 
 
 def _day(year: str, month: str, day: str) -> str:
-    """Days since 1970, or null. `make_date` would throw on a day that does not exist, in ANSI mode."""
-    first = f"make_date(CAST({year} AS INT), CAST({month} AS INT), 1)"
+    """Days since 1970, or null. In ANSI mode `make_date` throws on a bad date, and Spark may run it unasked."""
+    first = f"make_date(CAST({year} AS INT), CAST(least(greatest({month}, 1), 12) AS INT), 1)"
     exists = f"least({year}, {month}, {day}) > 0 AND {month} <= 12 AND ({day} <= 28 OR {day} <= day(last_day({first})))"
     return f"IF({exists}, CAST(unix_date({first}) AS BIGINT) + {day} - 1, NULL)"
 

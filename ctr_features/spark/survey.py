@@ -1,0 +1,79 @@
+"""What the first pass over a log learns. Each row gives a short note, and Spark counts the notes by value."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from ctr_features import sql
+from ctr_features.errors import FeatureError
+from ctr_features.spark.rows import Rows
+from ctr_features.spark.scans import Reading
+from ctr_features.spark.values import any_fails
+
+_BAD, _UNLABELLED = "!", "?"
+_LABEL_KINDS = {0: "0", 1: "1", -1: "-"}
+Notes = Iterable[tuple[str, int]]
+
+
+class Rider(NamedTuple):
+    """Work that can share another pass over the rows: `note` is counted by value, and the counts go to `accept`."""
+
+    rows: Rows
+    note: str
+    accept: Callable[[Notes], None]
+
+
+class Split(NamedTuple):
+    """Sorts into the input's order."""
+
+    file_rank: int
+    start: int
+
+
+def note_sql(reading: Reading) -> str:
+    """The kind of row; its partition, negated for an unusual line; and, on a split's first row, the split."""
+    rows, origin, is_unusual = reading
+    labels = [(f"{rows.signed_label} = {label}", f"'{kind}'") for label, kind in _LABEL_KINDS.items()]
+    kind = sql.case([(any_fails(rows.checks), f"'{_BAD}'"), *labels], f"'{_UNLABELLED}'")
+    partition = f"CAST(IF({is_unusual}, ~spark_partition_id(), spark_partition_id()) AS STRING)"
+    return f"concat_ws(' ', {kind}, {partition}, {origin})"
+
+
+class Survey:
+    def __init__(self, notes: Notes, split_named: Callable[[str], Split]) -> None:
+        kinds: Counter[str] = Counter()
+        splits, bad_partitions = {}, set()
+        self.good_rows: Counter[int] = Counter()  # by partition
+        self.all_usual = True
+        for note, count in notes:
+            kind, number, *origin = note.split(" ", 2)
+            partition = max(int(number), ~int(number))
+            self.all_usual &= partition == int(number) and kind != _BAD
+            kinds[kind] += count
+            if origin:
+                splits[partition] = split_named(origin[0])
+            if kind == _BAD:
+                bad_partitions.add(partition)
+            else:
+                self.good_rows[partition] += count
+        self.read, self.rejected = kinds.total(), kinds[_BAD]
+        self.labels = {label for label, kind in _LABEL_KINDS.items() if kinds[kind]}
+        self.order = sorted(splits, key=lambda partition: (splits[partition], partition))
+        self.bad_splits = sorted(splits[partition] for partition in bad_partitions)
+
+    @property
+    def starts(self) -> list[int]:
+        """By partition, how many good rows come before it."""
+        starts, before = [0] * (max(self.order) + 1), 0
+        for partition in self.order:
+            starts[partition] = before
+            before += self.good_rows[partition]
+        return starts
+
+
+def check_one_kind_of_negative(labels: set[int], source: str, column: str) -> None:
+    if {0, -1} <= labels:
+        raise FeatureError(
+            f"{source} has both 0 and -1 in {column!r}, so one of them may not mean 'no click'. "
+            "Use 0/1 or -1/1 alone, and drop the rows whose outcome is unknown."
+        )
