@@ -54,26 +54,31 @@ def parser() -> argparse.ArgumentParser:
         each.add_argument("--verbose", action="store_true", help="show Spark's log, and stack traces")
     for each in run, transform:
         each.add_argument("--single-file", action="store_true", help="one text file a set, not part files")
-        each.add_argument("--as-new-rows", action="store_true", help="with --model: never cross-fit click rates")
+        each.add_argument(
+            "--as-new-rows",
+            action="store_true",
+            help="a model of format 1 was fitted on none of these rows",
+        )
     for each in run, fit, transform, encode:
         each.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change a recipe setting")
     return main
 
 
-def run_options(main: argparse.ArgumentParser, arguments: argparse.Namespace) -> Options:
+def run_options(main: argparse.ArgumentParser, arguments: argparse.Namespace, job_recipe: str | None = None) -> Options:
+    """`job_recipe` is the recipe of a script in `spark_jobs/`, which --recipe or --model replaces."""
     given = vars(arguments).get
     inputs = {name: paths for name in _SETS if (paths := given(name))}
-    if not given("recipe") and not given("model"):
+    if given("recipe") and given("model"):
+        main.error("a saved model has its own recipe. Give --recipe to fit anew, or --model to encode, and not both")
+    if not (given("recipe") or given("model") or job_recipe):
         main.error("give --recipe, or --model to encode with a saved model")
     if given("demo") and inputs:
         main.error("--demo makes its own logs, so leave out --train, --valid and --test")
     if not (given("demo") or given("train") or (given("model") and inputs)):
         main.error("give --train, or --demo for a generated log")
-    if given("as_new_rows") and not given("model") and len(inputs) < 2:
-        main.error("--as-new-rows is for --model, --valid and --test: a fit always cross-fits its own rows")
     return Options(
         output=arguments.output,
-        recipe=None if given("model") else arguments.recipe,
+        recipe=None if given("model") else arguments.recipe or job_recipe,
         model=given("model"),
         inputs=inputs,
         overrides=arguments.set + ([f"output.format={arguments.format}"] if arguments.format else []),

@@ -16,12 +16,12 @@ from ctr_features.recipe import with_settings
 from ctr_features.summary import summary
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None, job_recipe: str | None = None) -> int:
     parser = arguments.parser()
     given = parser.parse_args(argv)
     try:
         if given.command in ("run", "fit", "transform"):
-            _run(arguments.run_options(parser, given))
+            _run(arguments.run_options(parser, given, job_recipe))
         else:
             {"init": _init, "encode": _encode, "explain": _explain}[given.command](given)
     except BrokenPipeError:  # as when piped to `head`
@@ -40,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def job(recipe: str | None = None) -> None:
     """The body of a script in `spark_jobs/`."""
-    sys.exit(main(["run", *(["--recipe", recipe] if recipe else []), *sys.argv[1:]]))
+    sys.exit(main(["run", *sys.argv[1:]], recipe))
 
 
 def _run(options: Options) -> None:

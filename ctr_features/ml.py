@@ -1,6 +1,5 @@
 """A Spark ML Estimator and Model. They work on the caller's session, and change none of its settings."""
 
-import dataclasses
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -35,12 +34,16 @@ def _param(name: str, meaning: str, converter: Any) -> Param:
 
 class _OutputParams(Params):
     format = _param(
-        "format", "parquet (a vector column a group), indices, libffm, libsvm or paddle", TypeConverters.toString
+        "format",
+        "parquet (a vector column a group), indices, libffm, libsvm or paddle. Unset: vectors, and the recipe's format",
+        TypeConverters.toString,
     )
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._setDefault(format="parquet")
+    def _chosen_format(self) -> str | None:
+        return self.getOrDefault("format") if self.isSet("format") else None
+
+    def _format_setting(self) -> list[str]:
+        return [f"output.format={chosen}"] if (chosen := self._chosen_format()) else []
 
 
 class FeatureEstimator(Estimator["FeatureModel"], _OutputParams, DefaultParamsReadable, DefaultParamsWritable):
@@ -49,27 +52,27 @@ class FeatureEstimator(Estimator["FeatureModel"], _OutputParams, DefaultParamsRe
     recipe = _param("recipe", "a built-in recipe's name, a TOML file, or TOML text", TypeConverters.toString)
     settings = _param("settings", "changes to the recipe, each as --set takes it", TypeConverters.toListString)
 
-    def __init__(self, recipe: str | None = None, settings: list[str] | None = None, format: str = "parquet") -> None:
+    def __init__(self, recipe: str | None = None, settings: list[str] | None = None, format: str | None = None) -> None:
         super().__init__()
-        self._set(recipe=recipe, settings=settings or [], format=format)
+        self._set(recipe=recipe, settings=settings or [], **({"format": format} if format else {}))
 
     def _fit(self, dataset: DataFrame) -> "FeatureModel":
-        source, output_format = self.getOrDefault("recipe"), self.getOrDefault("format")
+        source = self.getOrDefault("recipe")
         if source is None:
             raise FeatureError('Give a recipe, as in FeatureEstimator("criteo_ffm").')
-        overrides = [*self.getOrDefault("settings"), f"output.format={output_format}"]
+        overrides = [*self.getOrDefault("settings"), *self._format_setting()]
         recipe = (
             parse_recipe(source, overrides)
             if "\n" in source
             else load_recipe(source, overrides, Storage(dataset.sparkSession).read)
         )
-        return FeatureModel(*data_frames.fit(dataset, recipe))._set(format=output_format)
+        return FeatureModel(*data_frames.fit(dataset, recipe))
 
 
 class FeatureModel(Model, _OutputParams, MLReadable["FeatureModel"], MLWritable):
     """Adds the encoded columns to a DataFrame. A saved one also opens with `ctr_features.load` and `--model`."""
 
-    asNewRows = _param("asNewRows", "take every row for a new row, and never cross-fit", TypeConverters.toBoolean)
+    asNewRows = _param("asNewRows", "for a model of format 1: no row was fitted on", TypeConverters.toBoolean)
 
     def __init__(self, fitted: FittedModel, tables: Tables, booster: Mapping[str, Any] | None) -> None:
         super().__init__()
@@ -83,8 +86,14 @@ class FeatureModel(Model, _OutputParams, MLReadable["FeatureModel"], MLWritable)
         return self._set(asNewRows=value)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        fitted = with_settings(self.fitted, [f"output.format={self.getOrDefault('format')}"])
-        return data_frames.transform(dataset, fitted, self._tables, self.getOrDefault("asNewRows"))
+        if self.fitted.needs_new_rows and not self.getOrDefault("asNewRows"):
+            raise saving.unsafe_click_rates("call setAsNewRows(True)")
+        # Spark ML's learners need vectors, whatever format the recipe names.
+        recipe_format = self.fitted.recipe.get("output", {}).get("format", "parquet")
+        formats = [chosen] if (chosen := self._chosen_format()) else list(dict.fromkeys(["parquet", recipe_format]))
+        for name in formats:
+            with_settings(self.fitted, [f"output.format={name}"])  # refuses a format that cannot hold the fields
+        return data_frames.transform(dataset, self.fitted, self._tables, formats)
 
     def write(self) -> MLWriter:
         return _Writer(self)
@@ -107,9 +116,7 @@ class _Writer(MLWriter):
     def saveImpl(self, path: str) -> None:
         model = self.model
         DefaultParamsWriter.saveMetadata(model, path, self.sc)
-        fitted = dataclasses.replace(
-            model.fitted, output=model.fitted.output | {"format": model.getOrDefault("format")}
-        )
+        fitted = with_settings(model.fitted, model._format_setting())
         saving.save_model(Storage(self.sparkSession), fitted, model._tables, model._booster, f"{path}/model")
 
 
@@ -119,7 +126,6 @@ class _Reader(MLReader[FeatureModel]):
         storage = Storage(spark)
         fitted, folder = saving.load_model(storage, str(path))
         tables = saving.open_tables(spark, fitted, folder)
-        saving.verify_tables(tables, folder)
         booster_path = f"{folder}/{saving.BOOSTER_FILE}"
         model = FeatureModel(
             fitted, tables, json.loads(storage.read(booster_path)) if storage.exists(booster_path) else None

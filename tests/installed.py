@@ -27,7 +27,8 @@ def spark():
     from ctr_features.recipe import load_recipe
 
     assert metadata.version("pyspark").startswith("3.5")
-    tool("transform", "--model", FIXTURE / "md5", "--input", FIXTURE / "rows.tsv", "--output=again", "--single-file")
+    inputs = "--model", FIXTURE / "md5", "--input", FIXTURE / "rows.tsv", "--as-new-rows"
+    tool("transform", *inputs, "--output=again", "--single-file")
     assert Path("again/data.ffm").read_bytes() == (FIXTURE / "md5.ffm").read_bytes()
 
     recipe = load_recipe("criteo_ffm")

@@ -124,9 +124,7 @@ def test_spark_and_serving_agree(run, spark, tmp_path, seed, indexing, formats):
     log = write_csv(tmp_path / "new.csv", rows)
 
     for name in formats:
-        output = run(
-            "transform", "--model", model, "--input", log, "--format", name, "--as-new-rows", split_bytes=12_000
-        )
+        output = run("transform", "--model", model, "--input", log, "--format", name, split_bytes=12_000)
         if name in ("parquet", "indices"):
             written = [
                 row for part in sorted((output / "data").iterdir()) for row in spark.read.parquet(str(part)).collect()

@@ -97,11 +97,11 @@ def edit(old, new):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (edit('"format_version": 1', '"format_version": 2'), "format version 2, newer.*Upgrade"),
+        (edit('"format_version": 2', '"format_version": 3'), "format version 3, newer.*Upgrade"),
         (edit('"size": 1000000', '"size": 1000001'), "damaged: model.json has changed"),
         (edit("{", ""), "damaged: model.json cannot be read"),
         (lambda model: next((model / "values").glob("*.parquet")).unlink(), "damaged: values/.* is missing"),
-        (flip_a_byte, "damaged: the table `values` cannot be read"),
+        (flip_a_byte, "damaged: values/.* has changed since"),
         (lambda model: (model / "model.json").unlink(), "holds no model.json"),
     ],
 )

@@ -40,7 +40,7 @@ big = { kind = "modulo", columns = ["big"], size = 10 }
 ip = { kind = "hashed", columns = ["ip"], size = 1000 }
 pair = { kind = "cross", columns = ["device", "ip"], size = 1000 }
 user = { kind = "fallback", columns = ["device", "ip"], placeholders = ["?"], field = false }
-user_seen = { kind = "count", columns = ["user"], min_frequency = 1 }
+users = { kind = "category", columns = ["user"] }
 fixed = { kind = "buckets", columns = ["price"], edges = [1, 3.5] }
 halves = { kind = "buckets", columns = ["price"], quantiles = 2 }
 by_price = { kind = "cross", columns = ["word", "halves"], size = 1000 }
@@ -71,7 +71,7 @@ EXPECTED = {
     "pair_index": [
         xxh64_index(1000, device or "", ip) for device, ip in zip(LOG["device string"], LOG["ip string"], strict=True)
     ],
-    "user_seen_index": [7, 6, 8, 8, 7, 6, 6, 8],  # counts 2, 1, 3, 3, 2, 1, 1, 3
+    "user_index": [3, 6, 2, 2, 3, 5, 4, 2],  # x, then no device at ip 1, then a, ab and no device at ip 2
     "price_index": [0, 1, 1, 2, 3, 3, 2, 0],
     "halves_index": HALVES,
     "by_price_index": [

@@ -1,5 +1,4 @@
 import io
-import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,9 +11,7 @@ import pytest
 import ctr_features
 from ctr_features import FeatureError
 from ctr_features.serving.stream import encode_stream
-from tests.helpers import ROOT, indices, lines, read_csv
-
-FIXTURE = ROOT / "tests/fixtures/format_1"
+from tests.helpers import ROOT, indices, lines
 
 
 @pytest.fixture(scope="module")
@@ -90,14 +87,3 @@ def test_the_command_answers_line_by_line_with_no_pyspark(small):
             process.stdin.write(row + "\n")
             assert process.stdout.readline() == expected + "\n"
     assert process.returncode == 0
-
-
-@pytest.mark.parametrize("indexing", ["dense", "md5"])
-def test_a_model_of_format_1_keeps_its_bytes(run, indexing):
-    model, expected = FIXTURE / indexing, lines(FIXTURE / f"{indexing}.ffm")
-    assert json.loads((model / "model.json").read_text())["format_version"] == 1
-    assert ctr_features.load(model).lines(read_csv(FIXTURE / "rows.tsv", delimiter="\t")) == expected
-    assert (
-        lines(run("transform", "--model", model, "--input", FIXTURE / "rows.tsv", split_bytes=2000) / "data")
-        == expected
-    )

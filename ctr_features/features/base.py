@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from ctr_features import limits
+from ctr_features.model.schema import Plan
 from ctr_features.model.steps import Step
 
 NUMERIC = frozenset({"integer", "number"})
@@ -46,6 +47,7 @@ class Site:
     is_dense: bool
     steps: list[Step]
     made: dict[str, Made]  # by the name that a recipe uses; columns too
+    plan: Plan
 
     @property
     def input(self) -> str:
@@ -54,6 +56,11 @@ class Site:
     def add(self, kind: type[Step], inputs: list[str], *settings: Any) -> str:
         self.steps.append(step := kind(f"{self.name}#{len(self.steps)}", inputs, *settings))
         return step.name
+
+    def share(self, kind: type[Step], inputs: list[str], *settings: Any) -> str:
+        """As `add`, unless the model has that very step already."""
+        same = (step.name for step in self.steps if step == kind(step.name, inputs, *settings))
+        return next(same, None) or self.add(kind, inputs, *settings)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,14 +134,19 @@ class Summary(NamedTuple):
 
 
 class CountClicks(NamedTuple):
+    """Count the rows and clicks of an input's values in each part. A row's part follows from its `identity`."""
+
     input: str
+    part: str
+    identity: str
     min_frequency: int
 
 
 class Clicks(NamedTuple):
     slot: int
-    prior: float
-    part_priors: list[tuple[int, float]]
+    totals: list[list[int]]  # the `Tally` of all rows
+    most: int  # rows with any one value
+    is_undivided: bool  # each value has a single identity, though some have rows that differ in their labels
 
 
 class Boost(NamedTuple):

@@ -1,11 +1,12 @@
-"""A value's smoothed click rate. A training row's rate comes from other rows only: see `CrossFitting`."""
+"""A value's smoothed click rate. It comes from other rows only: see `model/cross_fitting.py`."""
 
 import math
 from dataclasses import dataclass
 from typing import Literal
 
-from ctr_features.features.base import KEYS, CountClicks, Feature, Fit, Made, Site, bounded
-from ctr_features.model import lookups
+from ctr_features.features.base import KEYS, Feature, Fit, Made, Site, bounded
+from ctr_features.features.cross_fitting import count_by_part
+from ctr_features.model import cross_fitting
 from ctr_features.model.steps import Bins, Scale
 
 _WIDEST_LOG_RATIO = 4
@@ -33,9 +34,9 @@ class ClickRate(Feature):
         return "bins" if self.output == "bins" else "number"
 
     def fit(self, site: Site) -> Fit:
-        [clicks] = yield [CountClicks(site.input, self.min_frequency)]
-        settings = float(self.smoothing), self.output != "rate", clicks.prior, clicks.part_priors
-        rate = site.add(lookups.ClickRate, site.inputs, clicks.slot, *settings)
+        inputs, folds, clicks = yield from count_by_part(site, self.min_frequency)
+        settings = folds, self.min_frequency, float(self.smoothing), self.output != "rate", clicks.totals
+        rate = site.add(cross_fitting.ClickRate, inputs, clicks.slot, *settings)
         if self.output != "bins":
             value = rate if self.output == "rate" else site.add(Scale, [rate], "log", 0.0, float(self.weight))
             return [Made(value, "number", ("number", rate))]

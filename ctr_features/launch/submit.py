@@ -16,7 +16,7 @@ from ctr_features.launch.java import CHECKOUT, use_java
 from ctr_features.launch.local import is_local, local_settings
 from ctr_features.launch.package import build_zip
 from ctr_features.launch.platforms import PLATFORMS, Command, Submission, conf_arguments
-from ctr_features.options import Options
+from ctr_features.options import TABLE_PREFIX, Options
 from ctr_features.recipe import built_in_names, is_uri, load_recipe
 
 JOBS = ["criteo_ffm", "avazu_wide_deep", "run_recipe"]
@@ -63,9 +63,8 @@ def commands(argv: Sequence[str]) -> tuple[list[Command], bool]:
     if bad := [setting for setting in given.conf if "=" not in setting]:
         parser.error(f"--conf {bad[0]} must look like spark.executor.memory=8g")
     job_parser = arguments.parser()
-    run = arguments.run_options(
-        job_parser, job_parser.parse_args(["run", *["--recipe", job] * (job in built_in_names()), *job_arguments])
-    )
+    job_recipe = job if job in built_in_names() else None
+    run = arguments.run_options(job_parser, job_parser.parse_args(["run", *job_arguments]), job_recipe)
     trains_trees = bool(run.recipe and (is_uri(run.recipe) or load_recipe(run.recipe, run.overrides).trees))
     recipe_file = (
         Path(run.recipe) if run.recipe and not is_uri(run.recipe) and run.recipe not in built_in_names() else None
@@ -80,11 +79,21 @@ def commands(argv: Sequence[str]) -> tuple[list[Command], bool]:
         return [_spark_submit(submission, given.master or "local[*]", run, trains_trees)], given.dry_run
     if given.master:
         parser.error(f"--target {given.target} chooses the master itself, so leave out --master")
-    for path in [path for paths in run.inputs.values() for path in paths if os.path.exists(path)]:
-        raise FeatureError(f"{path} is on this machine, where the cluster cannot read it. Upload it, and give its URI.")
+    _refuse_local_paths(run)
     submission.settings = read_conf("cluster") | read_conf(given.target) | (read_conf("trees") if trains_trees else {})
     submit = PLATFORMS[given.target](submission)
     return [*submission.uploads, submit], given.dry_run
+
+
+def _refuse_local_paths(run: Options) -> None:
+    """On a cloud a bare path means the cluster's own disks, which the machines may not share, and which go with it."""
+    inputs = [path for paths in run.inputs.values() for path in paths if not path.startswith(TABLE_PREFIX)]
+    for path in [*inputs, *filter(None, [run.model]), run.output]:
+        if not is_uri(path) or path.startswith("file:"):
+            raise FeatureError(
+                f"{path} is a path on this machine, which the cluster cannot reach. Give a URI, such as "
+                "s3://bucket/folder, gs://bucket/folder or hdfs:///folder, and upload any input there."
+            )
 
 
 def _spark_submit(job: Submission, master: str, run: Options, trains_trees: bool) -> Command:

@@ -2,8 +2,8 @@
 
 import calendar
 
+from ctr_features.model.cross_fitting import ClickRate, Count
 from ctr_features.model.forest import Forest, Leaf, Score
-from ctr_features.model.lookups import ClickRate, Count
 from ctr_features.model.model import Model
 from ctr_features.model.steps import Cross, Fallback, Flag, Scale, Step, TimePart
 

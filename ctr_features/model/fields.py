@@ -42,7 +42,7 @@ class Field:
 
     def key_index(self, *values: str | int | None) -> int:
         if self.indexing == "dense":
-            return self.offset + xxh64(map(as_text, values)) % self.size
+            return self.offset + xxh64([as_text(value).encode() for value in values]) % self.size
         text = as_text(values[0]) if len(values) == 1 else joined(values)
         return hash_key(f"{self.name}-{text}", self.indexing, self.size)
 
@@ -50,16 +50,16 @@ class Field:
 def hash_key(key: str, indexing: Indexing, size: int) -> int:
     if indexing == "md5":
         return int.from_bytes(hashlib.md5(key.encode(), usedforsecurity=False).digest()) % (size - 1) + 1
-    return xxh64([key]) % size
+    return xxh64([key.encode()]) % size
 
 
-def xxh64(texts: Iterable[str]) -> int:
+def xxh64(pieces: Iterable[bytes]) -> int:
     """Spark's `xxhash64`."""
     import xxhash  # native code, which encoding with a saved model on a cluster must do without
 
     digest = 42
-    for text in texts:
-        digest = xxhash.xxh64_intdigest(text.encode(), digest)
+    for piece in pieces:
+        digest = xxhash.xxh64_intdigest(piece, digest)
     return digest - 2**64 if digest >= 2**63 else digest
 
 

@@ -1,7 +1,6 @@
 """Steps that read the model's Parquet tables. A step owns the rows whose `slot` is its own.
 
-values: slot, value, count, clicks, code
-rates:  slot, value, count, clicks, part    (`part` is null for new rows; see `CrossFitting`)
+The table `values` has the columns slot, value, count, clicks and code.
 """
 
 from collections.abc import Mapping
@@ -15,12 +14,10 @@ from ctr_features.model.steps import Coded, Function, Step, as_text
 class Lookup(Step):
     slot: int
     table: ClassVar[str] = "values"
-    columns: ClassVar[tuple[str, ...]]
 
     def reading(self, entries: Mapping[str, Any]) -> Function:
-        """The step as a function, given its `columns` for each value (a tuple, where there are several)."""
-        get = entries.get
-        return lambda value: get(value if type(value) is str else as_text(value), 0)
+        """The step as a function, given the table's entry for each value."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -31,7 +28,10 @@ class Dictionary(Lookup, Coded):
     folded: list[int]
     kept: int
     type = "code"
-    columns = ("code",)
+
+    def reading(self, entries: Mapping[str, Any]) -> Function:
+        get = entries.get
+        return lambda value: get(value if type(value) is str else as_text(value), 0)
 
     @property
     def first_value(self) -> int:
@@ -51,32 +51,3 @@ class Dictionary(Lookup, Coded):
         if code > self.reserves_missing:
             return f"a value seen {self.folded[code - self.first_value]} times in training"
         return "missing" if code else "rare or unseen"
-
-
-@dataclass(frozen=True)
-class Count(Lookup):
-    """How often the value was seen in training, or 0 if too seldom to be kept."""
-
-    type = "integer"
-    columns = ("count",)
-
-
-@dataclass(frozen=True)
-class ClickRate(Lookup):
-    """The smoothed click rate or, with `relative`, its ratio to the whole log's rate, which is 1 when unseen."""
-
-    smoothing: float
-    relative: bool
-    prior: float
-    part_priors: list[tuple[int, float]]
-    type = "number"
-    table = "rates"
-    columns = ("count", "clicks")
-
-    def reading(self, entries: Mapping[str, Any]) -> Function:
-        def rate(value: str | int | None) -> float:
-            count, clicks = entries.get(as_text(value), (0, 0))
-            lift = (clicks + self.smoothing) / (count * self.prior + self.smoothing)
-            return lift if self.relative else min(lift * self.prior, 1.0)
-
-        return rate

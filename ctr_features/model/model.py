@@ -2,21 +2,23 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
 from ctr_features.errors import FeatureError
+from ctr_features.model import format_1
+from ctr_features.model.cross_fitting import ClickRate, Count, CrossFitted, Digest, Period
 from ctr_features.model.fields import Field
 from ctr_features.model.forest import Forest, Leaf, Score, Tree
-from ctr_features.model.lookups import ClickRate, Count, Dictionary
+from ctr_features.model.lookups import Dictionary
 from ctr_features.model.schema import Column, CrossFitting, Input, Split
 from ctr_features.model.steps import Bins, Coded, Cross, Fallback, Flag, LogSquared, Modulo, Scale, Step, Tags, TimePart
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MODEL_FILE = "model.json"
-_STEPS = [TimePart, Cross, Fallback, Flag, Scale, Bins, Modulo, LogSquared, Tags]
+_STEPS = [TimePart, Cross, Fallback, Flag, Scale, Bins, Modulo, LogSquared, Tags, Digest, Period]
 _STEP_KINDS = {kind.__name__: kind for kind in [*_STEPS, Dictionary, Count, ClickRate, Forest, Leaf, Score]}
 
 
@@ -32,7 +34,9 @@ class Model:
     output: dict[str, Any]  # the recipe's format and compression
     recipe: dict[str, Any]  # for the record: encoding never reads it
     training: dict[str, Any]  # figures from the fit, for the manifest and the report
-    files: dict[str, int] = field(default_factory=dict)  # each table file, with its size
+    files: dict[str, int] = field(default_factory=dict)  # each file beside model.json, with its size
+    checksums: dict[str, str] = field(default_factory=dict)  # their SHA-256, which format 1 did not keep
+    fitted_format: int = FORMAT_VERSION  # saving the model again does not change it
 
     @cached_property
     def step_named(self) -> dict[str, Step]:
@@ -54,8 +58,21 @@ class Model:
         return next((step for step in self.steps if isinstance(step, Forest)), None)
 
     @property
-    def has_click_rates(self) -> bool:
-        return any(isinstance(step, ClickRate) for step in self.steps)
+    def needs_new_rows(self) -> bool:
+        """Whether a row that the model was fitted on would get a click rate that includes its own label."""
+        return self.fitted_format == 1 and any(isinstance(step, ClickRate) for step in self.steps)
+
+    @property
+    def has_format_1_tables(self) -> bool:
+        return any(isinstance(step, CrossFitted) for step in self.steps) and CrossFitted.table not in self.table_files
+
+    @property
+    def table_files(self) -> dict[str, list[str]]:
+        tables: dict[str, list[str]] = {}
+        for file in self.files:
+            if file.endswith(".parquet"):
+                tables.setdefault(file.partition("/")[0], []).append(file)
+        return tables
 
     def coded_step(self, field: Field) -> Coded | None:
         """The step whose codes a field indexes, if it indexes codes."""
@@ -90,6 +107,8 @@ class Model:
             )
         if body.pop("sha256", None) != _digest(body):
             raise damaged(folder, f"{MODEL_FILE} has changed since it was saved")
+        if version == 1:
+            body = format_1.upgraded(body)
         parts = {
             "input": Input(**body["input"]),
             "columns": [Column(**entry) for entry in body["columns"]],
@@ -100,10 +119,12 @@ class Model:
         }
         return cls(**body | parts)
 
-    def check_files(self, sizes: Mapping[str, int | None], folder: str) -> None:
+    def check_files(self, sizes: Mapping[str, int], sha256_of: Callable[[str], str], folder: str) -> None:
         for name, size in self.files.items():
             if sizes.get(name) != size:
                 raise damaged(folder, f"{name} is missing or has changed size")
+            if name in self.checksums and sha256_of(name) != self.checksums[name]:
+                raise damaged(folder, f"{name} has changed since it was saved")
 
 
 def ancestors(steps: list[Step], names: Iterable[str]) -> set[str]:

@@ -1,7 +1,7 @@
 """The columns of a log, and how its files are laid out."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
 
 ColumnType = Literal["text", "integer", "big_integer", "number", "time", "list"]
 
@@ -13,6 +13,8 @@ class Column:
     required: bool = False
     format: str = "iso"  # of a time
     separator: str = "|"  # of a list
+    # In models of format 1, the JSON number 7.0 is not the text 7, and -1.0 is not the null marker -1.
+    numbers_as_written: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,14 +46,30 @@ class Split:
 
 @dataclass(frozen=True)
 class CrossFitting:
-    """How training rows are divided into parts, so that a row's click rates come from other parts."""
+    """How training rows are divided into parts, so that a row's counts and click rates come from other parts."""
 
-    folds: int = field(default=5, metadata={"range": (2, 50)})
+    folds: int = field(default=10, metadata={"range": (2, 50)})
     period: Literal["hour", "day", "week"] | None = None
+    ids: list[str] = field(default_factory=list)  # in place of input.ids
 
     @property
     def period_seconds(self) -> int | None:
         return self.period and {"hour": 3600, "day": 86400, "week": 604800}[self.period]
+
+
+class Plan(Protocol):
+    """What a recipe and a model have in common."""
+
+    @property
+    def input(self) -> Input: ...
+    @property
+    def columns(self) -> list[Column]: ...
+    @property
+    def seed(self) -> int: ...
+    @property
+    def split(self) -> Split: ...
+    @property
+    def cross_fitting(self) -> CrossFitting: ...
 
 
 def fold_name(name: str) -> str:

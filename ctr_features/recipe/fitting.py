@@ -51,7 +51,7 @@ def fit_recipe(recipe: Recipe, engine: Engine) -> Model:
                 waiting.remove(use)
                 inputs = [made[name].value for name in use.inputs]
                 is_dense = recipe.output.indexing == "dense"
-                site = Site(use.reference, inputs, not required.issuperset(inputs), is_dense, steps, made)
+                site = Site(use.reference, inputs, not required.issuperset(inputs), is_dense, steps, made, recipe)
                 advance(use, use.feature.fit(site), None)
         level, asking = asking, []
         by_type: dict[type, list[Any]] = defaultdict(list, {CountValues: []})  # first: its pass also checks the log

@@ -66,15 +66,16 @@ class Recipe:
         if type(seed := document.get("seed", 0)) is not int or not 0 <= seed < 2**31:
             raise FeatureError(f"seed must be a whole number from 0 to {2**31 - 1:,}.")
         settings = read_input(document.get("input", {}))
-        columns = _read_columns(document.get("columns", {}), settings)
         split = _read_split(document.get("split", {}))
         cross_fitting = read_table(CrossFitting, document.get("cross_fitting", {}), "cross_fitting")
+        columns = _read_columns(document.get("columns", {}), settings, cross_fitting)
         for key, value in ("split.valid_from", split.valid_from), ("cross_fitting.period", cross_fitting.period):
             if value and not settings.time:
                 raise FeatureError(f"{key} needs the rows' times. Name their column in input.time.")
         uses = _Uses(columns, settings.label).read(document)
-        used = {settings.time, *settings.ids, *(name for use in uses for name in use.inputs)}
+        used = {settings.time, *settings.ids, *cross_fitting.ids, *(name for use in uses for name in use.inputs)}
         columns = [column for column in columns if column.name in used]
+        uses = _without_dead_ends(uses)
         output = read_table(Output, document.get("output", {}), "output")
         FORMATS[output.format].check([use for use in uses if use.feature.field], settings.ids)
         document = document | {"split": {k: v for k, v in dataclasses.asdict(split).items() if v is not None}}
@@ -103,7 +104,16 @@ def _read_split(table: Any) -> Split:
     return split
 
 
-def _read_columns(table: Any, settings: Input) -> list[Column]:
+def _without_dead_ends(uses: list[Use]) -> list[Use]:
+    """Leave out each feature that neither is a field nor leads to one."""
+    needed = {use.reference for use in uses if use.feature.field}
+    for use in reversed(uses):
+        if use.reference in needed:
+            needed.update(use.inputs)
+    return [use for use in uses if use.reference in needed]
+
+
+def _read_columns(table: Any, settings: Input, cross_fitting: CrossFitting) -> list[Column]:
     check_keys(table, None, "columns")
     columns: dict[str, Column] = {}
     for key, entry in table.items():
@@ -111,17 +121,19 @@ def _read_columns(table: Any, settings: Input) -> list[Column]:
             dotted = f"{key}.{next(iter(entry))}"
             raise FeatureError(f'columns.{dotted} is not a setting. If it is a name with a dot, quote it: "{dotted}".')
         for name in expand([key]):
-            column = read_table(
-                Column, {"type": entry} if isinstance(entry, str) else entry, f"columns.{key}", name=name
-            )
+            spelled_out = {"type": entry} if isinstance(entry, str) else entry
+            column = read_table(Column, spelled_out, f"columns.{key}", name=name, numbers_as_written=False)
             if fold_name(name) == fold_name(settings.label):
                 raise FeatureError(f"columns.{key} is the label, which no feature may see. Remove it from [columns].")
             if columns.setdefault(fold_name(name), column) is not column:
                 raise FeatureError(f"columns.{name} is declared twice (letter case does not count). Keep one.")
             _check_column(column, f"columns.{key}")
-    for name in settings.ids:
-        if columns.setdefault(fold_name(name), Column(name)).name != name:
-            raise FeatureError(f"input.ids: {name!r} is not a column. Did you mean {columns[fold_name(name)].name!r}?")
+    for key, names in ("input.ids", settings.ids), ("cross_fitting.ids", cross_fitting.ids):
+        for name in names:
+            if fold_name(name) == fold_name(settings.label):
+                raise FeatureError(f"{key}: {name!r} is the label, which cannot tell a row's identity. Remove it.")
+            if (declared := columns.setdefault(fold_name(name), Column(name)).name) != name:
+                raise FeatureError(f"{key}: {name!r} is not a column. Did you mean {declared!r}?")
     if not 0 < len(columns) <= limits.COLUMNS:
         raise FeatureError(f'[columns] must declare from 1 to {limits.COLUMNS:,} columns, such as site = "text".')
     times = [column.name for column in columns.values() if column.type == "time"]

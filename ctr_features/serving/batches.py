@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from ctr_features.errors import FeatureError
 from ctr_features.layout import find_path, is_inside
+from ctr_features.model.cross_fitting import CrossFitted
 from ctr_features.model.fields import ONE
 from ctr_features.model.forest import Forest, Leaf
 from ctr_features.model.schema import fold_name
@@ -151,8 +152,17 @@ def evaluate(steps: Iterable[Step], functions: Mapping[str, Function], values: d
             values[step.name] = Factor(np.arange(len(leaves)), leaves)  # type: ignore[arg-type]
         elif isinstance(step, Leaf):
             values[step.name] = Factor(leaves[:, step.tree], range(step.size))
+        elif isinstance(step, CrossFitted):
+            values[step.name] = _apply_to_distinct_pairs(functions[step.name], *inputs)
         else:
             values[step.name] = apply(functions[step.name], inputs)
+
+
+def _apply_to_distinct_pairs(function: Function, keys: Factor, parts: Factor) -> Factor:
+    numbers, codes = np.unique(parts.distinct, return_inverse=True)
+    pairs, codes = np.unique(keys.codes * len(numbers) + codes[parts.codes], return_inverse=True)
+    key_codes, part_codes = np.divmod(pairs, len(numbers))
+    return Factor(codes, list(map(function, Factor(key_codes, keys.distinct).expanded(), numbers[part_codes].tolist())))
 
 
 def leaf_codes(forest: Forest, inputs: Sequence[Factor]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Encodes live rows exactly as Spark encodes new rows."""
+"""Encodes live rows exactly as Spark does."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache

@@ -135,14 +135,9 @@ def _train_on_workers(data: DataFrame, names: list[str], settings: dict[str, Any
 
 
 def _train_on_driver(data: DataFrame, names: list[str], settings: dict[str, Any]) -> Any:
+    import pyarrow as pa
     from xgboost import XGBRegressor
 
-    conf, key = data.sparkSession.conf, "spark.sql.execution.arrow.pyspark.enabled"
-    before = conf.get(key)
-    conf.set(key, "true")
-    try:
-        sample: Any = data.toPandas()
-    finally:
-        conf.set(key, before or "false")
-    sample = sample.sort_values("row")
+    # `toPandas` would need a setting changed in what may be the caller's session, and `toArrow` needs Spark 4.
+    sample = pa.Table.from_batches(data._collect_as_arrow()).sort_by("row").to_pandas()  # type: ignore[operator]
     return XGBRegressor(objective="binary:logistic", **settings).fit(sample[names], sample["label"]).get_booster()

@@ -7,30 +7,27 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from ctr_features import sql
-from ctr_features.features.base import CountClicks, Counted, CountValues
+from ctr_features.features.base import Clicks, CountClicks, Counted, CountValues
 from ctr_features.spark.steps import Values
 
 _COMMONEST = 100
 
 
-class Tally(NamedTuple):
+class ValueCounts(NamedTuple):
     table: DataFrame  # slot, value, count, clicks and code, which is null for a value that is not kept
     counted: dict[int, Counted]
     clicks: int
 
 
-def _grouped(values: Values, keys: Sequence[str], are_lists: bool, part: Sequence[str] = ()) -> DataFrame:
-    """Rows and clicks by `position` in `keys`, `value` and `part`, in one groupBy."""
+def _grouped(values: Values, keys: Sequence[str], are_lists: bool) -> DataFrame:
+    """Rows and clicks by `position` in `keys` and `value`, in one groupBy."""
     rows = values.rows
-    names = ["keys", "label", "part"][: 2 + len(part)]
     listed = rows.frame.let(sql.call("array", keys), "array")
-    data = rows.frame.select([listed, f"coalesce({rows.label}, 0)", *part]).toDF(*names)
-    data = data.selectExpr("posexplode_outer(keys) AS (position, value)", *names[1:])
+    data = rows.frame.select([listed, f"coalesce({rows.label}, 0)"]).toDF("keys", "label")
+    data = data.selectExpr("posexplode_outer(keys) AS (position, value)", "label")
     if are_lists:
-        data = data.selectExpr("position", "explode(array_distinct(value)) AS value", *names[1:])
-    return data.groupBy("position", "value", *names[2:]).agg(
-        F.count("*").alias("count"), F.sum("label").alias("clicks")
-    )
+        data = data.selectExpr("position", "explode(array_distinct(value)) AS value", "label")
+    return data.groupBy("position", "value").agg(F.count("*").alias("count"), F.sum("label").alias("clicks"))
 
 
 def _by_request(counts: DataFrame, keys: Sequence[str], settings: Sequence[tuple[str, dict[str, object]]]) -> DataFrame:
@@ -43,7 +40,7 @@ def _by_request(counts: DataFrame, keys: Sequence[str], settings: Sequence[tuple
     return counts.selectExpr("*", f"inline({sql.call('array', requests)}[position])")
 
 
-def count_values(values: Values, requests: dict[int, tuple[str, CountValues]], are_lists: bool = False) -> Tally:
+def count_values(values: Values, requests: dict[int, tuple[str, CountValues]], are_lists: bool = False) -> ValueCounts:
     """`requests` gives, by slot, the SQL to count and what to keep of it."""
     keys = list(dict.fromkeys(key for key, _ in requests.values()))
     settings = [
@@ -102,39 +99,58 @@ def count_values(values: Values, requests: dict[int, tuple[str, CountValues]], a
     counted = {slot: Counted(slot, 0, 0, 0, 0, 0, []) for slot in requests}
     for slot, *numbers, listed, _ in summaries:
         counted[slot] = Counted(slot, *numbers, commonest=[(value, count) for _, value, count in sorted(listed)])  # type: ignore[misc]
-    return Tally(table, counted, summaries[0][-1] if summaries else 0)
+    return ValueCounts(table, counted, summaries[0][-1] if summaries else 0)
 
 
-class ClickTally(NamedTuple):
-    table: DataFrame  # slot, value, part, count, clicks
-    size: int
-    totals: dict[int | None, tuple[int, int]]  # the rows and clicks that each part may see
+def count_clicks(values: Values, requests: dict[int, CountClicks]) -> tuple[DataFrame, int, list[Clicks]]:
+    """The rows of the `tallies` table, how many numbers each of its lists holds in all, and the answers."""
+    rows, wanted = values.rows, list(requests.values())
+    divisions = list(dict.fromkeys((request.part, request.identity) for request in wanted))
+    own_division = [divisions.index((request.part, request.identity)) for request in wanted]
+    # One more key for each division is the same in every row, and so gives the totals. Its slot is negative.
+    keys = [*(values.text(request.input) for request in wanted), *["''"] * len(divisions)]
+    slots = [*requests, *(~number for number in range(len(divisions)))]
+    floors = [*(request.min_frequency for request in wanted), *[0] * len(divisions)]
+    division = f"{sql.integers([*own_division, *range(len(divisions))])}[position]"
 
-
-def count_clicks(values: Values, requests: dict[int, CountClicks], part: str, is_by_period: bool) -> ClickTally:
-    """For each value: its totals, with a null part, and for each part the totals of the other, or earlier, parts."""
-    everything = -1
-    wanted = {slot: (values.text(request.input), request.min_frequency) for slot, request in requests.items()}
-    wanted[everything] = "''", 0
-    keys = list(dict.fromkeys(key for key, _ in wanted.values()))
-    settings: list[tuple[str, dict[str, object]]] = [
-        (key, {"slot": slot, "floor": f"{floor}L"}) for slot, (key, floor) in wanted.items()
-    ]
-
-    def up_to(last: str, part: str, own: str) -> str:
-        window = f"OVER (PARTITION BY position, value ORDER BY part ROWS BETWEEN UNBOUNDED PRECEDING AND {last})"
-        figures = (f"sum({name}) {window} - {own} * {name} AS {name}" for name in ("count", "clicks"))
-        return sql.call("struct", [f"{part} AS part", *figures])
-
-    end = "UNBOUNDED FOLLOWING"
-    sums = _grouped(values, keys, False, [part]).selectExpr(
-        *("position", "value", "row_number() OVER (PARTITION BY position, value ORDER BY part) = 1 AS is_first"),
-        f"{up_to('CURRENT ROW' if is_by_period else end, 'part', own='1')} AS other",
-        f"{up_to(end, 'CAST(NULL AS INT)', own='0')} AS whole",
+    parts, identities = zip(*(map(values.__getitem__, each) for each in divisions), strict=True)
+    arrays = [rows.frame.let(sql.call("array", each), "array") for each in (keys, parts, identities)]
+    data = rows.frame.select([rows.label, *arrays]).toDF("label", "keys", "parts", "identities")
+    data = data.selectExpr("posexplode(keys) AS (position, value)", "label", "parts", "identities").selectExpr(
+        *("position", "value", "label", f"CAST(parts[{division}] AS INT) AS part", f"identities[{division}] AS id")
     )
-    sums = sums.selectExpr("position", "value", "inline(IF(is_first, array(whole, other), array(other)))")
-    table = _by_request(sums, keys, settings).where("count >= floor").select("slot", "value", "part", "count", "clicks")
-    table = table.persist()
-    totals = F.expr(f"collect_list(IF(slot = {everything}, struct(part, count, clicks), NULL))")
-    [(size, listed)] = table.agg(F.count("*"), totals).collect()
-    return ClickTally(table, size, {part: (count, clicks) for part, count, clicks in listed})
+    by_part = _aggregated(
+        data, ["position", "value", "part"], count="count(1)", clicks="sum(label)", low="min(id)", high="max(id)"
+    )
+    so_far = "OVER (PARTITION BY position, value ORDER BY part)"
+    running = by_part.withColumn("tally", F.expr(f"struct(part, sum(count) {so_far} AS n, sum(clicks) {so_far} AS c)"))
+    by_value = _aggregated(
+        running,
+        ["position", "value"],
+        tally="sort_array(collect_list(tally))",
+        count="sum(count)",
+        is_divided="min(low) < max(high)",
+        is_mixed="sum(clicks) BETWEEN 1 AND sum(count) - 1",
+    )
+    table = by_value.where(f"count >= {sql.integers(floors, 'BIGINT')}[position]").selectExpr(
+        *(f"{sql.integers(slots)}[position] AS slot", "value", "count", "is_divided", "is_mixed"),
+        *("tally.part AS parts", "tally.n AS counts", "tally.c AS clicks"),
+    )
+    summaries = _aggregated(
+        table.persist(),
+        ["slot"],
+        size="sum(size(parts))",
+        most="max(count)",
+        is_undivided="any(is_mixed) AND NOT any(is_divided)",
+        totals="first(IF(slot < 0, array(CAST(parts AS ARRAY<BIGINT>), counts, clicks), NULL))",
+    )
+    found = {row.slot: row for row in summaries.collect()}
+    answers = []
+    for slot, number in zip(requests, own_division, strict=True):
+        most, is_undivided = (found[slot].most, found[slot].is_undivided) if slot in found else (0, False)
+        answers.append(Clicks(slot, found[~number].totals, most, is_undivided))
+    return table, sum(row.size for row in found.values() if row.slot >= 0), answers
+
+
+def _aggregated(data: DataFrame, keys: list[str], **figures: str) -> DataFrame:
+    return data.groupBy(*keys).agg(*(F.expr(figure).alias(name) for name, figure in figures.items()))

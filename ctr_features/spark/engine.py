@@ -36,7 +36,7 @@ from ctr_features.spark.survey import Rider
 _NOTES = -1
 _TABLE_COLUMNS = {
     "values": ["slot", "value", "count", "clicks", "code"],
-    "rates": ["slot", "value", "part", "count", "clicks"],
+    "tallies": ["slot", "value", "parts", "counts", "clicks"],
 }
 
 
@@ -49,7 +49,7 @@ class SparkEngine:
         self.recipe, self.rows, self.source, self.progress, self.rider = recipe, rows, source, progress, rider
         self.steps: list[Step] = []
         self.slots = count()
-        self.tallies: dict[str, list[DataFrame]] = defaultdict(list)
+        self.table_parts: dict[str, list[DataFrame]] = defaultdict(list)
         self.counted: dict[str, Counted] = {}  # by input
         self.facts: dict[str, Any] = {"slots": {}}
         self.table_rows = 0
@@ -75,7 +75,7 @@ class SparkEngine:
     def tables(self, model: Model | None = None) -> dict[str, DataFrame]:
         """With a model, only the rows that it uses."""
         tables = {}
-        for name, parts in self.tallies.items():
+        for name, parts in self.table_parts.items():
             table = reduce(DataFrame.union, parts).where("code IS NOT NULL" if name == "values" else "true")
             steps = model.steps if model else self.steps
             slots = [s.slot for s in steps if isinstance(s, Lookup | Tags) and getattr(s, "table", "values") == name]
@@ -84,7 +84,7 @@ class SparkEngine:
         return tables
 
     def release(self) -> None:
-        for parts in self.tallies.values():
+        for parts in self.table_parts.values():
             for part in parts:
                 part.unpersist()
 
@@ -114,13 +114,13 @@ class SparkEngine:
         keys = {slot: (key(request.input), request) for slot, request in requests.items()}
         if is_first := "rows" not in self.facts:
             keys[_NOTES] = rider.note if rider else "'rows'", CountValues("", 1, 1, lists_values=True)
-        tally = count_values(values, keys, are_lists)
-        self.tallies["values"].append(tally.table)
+        counts = count_values(values, keys, are_lists)
+        self.table_parts["values"].append(counts.table)
         if is_first:
             if rider:
-                rider.accept(tally.counted[_NOTES].commonest)
-            self._set_totals(tally.counted[_NOTES].total, tally.clicks)
-        return tally.counted
+                rider.accept(counts.counted[_NOTES].commonest)
+            self._set_totals(counts.counted[_NOTES].total, counts.clicks)
+        return counts.counted
 
     def _set_totals(self, rows: int, clicks: int) -> None:
         if not rows:
@@ -156,17 +156,11 @@ class SparkEngine:
 
     def _count_clicks(self, requests: Sequence[CountClicks]) -> list[Clicks]:
         numbered = {next(self.slots): request for request in requests}
-        rows = self.rows()
-        with self.progress.stage("click rates"):
-            tally = count_clicks(self._values(rows), numbered, rows.part, bool(self.recipe.cross_fitting.period))
-        self.tallies["rates"].append(tally.table)
-        self._add_table_rows(tally.size)
-        if len(tally.totals) > limits.PERIODS:
-            raise FeatureError(f"The log spans over {limits.PERIODS:,} periods. Choose a longer cross_fitting.period.")
-        # Even the prior leaves out a row's own part. The halves keep it off 0 and 1.
-        priors = {part: (clicks + 0.5) / (total + 1) for part, (total, clicks) in tally.totals.items()}
-        by_part = sorted((part, prior) for part, prior in priors.items() if part is not None)
-        return [Clicks(slot, priors[None], by_part) for slot in numbered]
+        with self.progress.stage("cross-fit"):
+            table, size, answers = count_clicks(self._values(self.rows()), numbered)
+        self.table_parts["tallies"].append(table)
+        self._add_table_rows(size)
+        return answers
 
     def _boost(self, requests: Sequence[Boost]) -> list[dict[str, Any]]:
         [request] = requests

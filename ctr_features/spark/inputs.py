@@ -6,12 +6,12 @@ from typing import Any
 
 from ctr_features import demo
 from ctr_features.errors import FeatureError
+from ctr_features.model.schema import Plan
 from ctr_features.options import Options
 from ctr_features.progress import Progress
 from ctr_features.spark.failures import MORE_MEMORY
 from ctr_features.spark.log import Log
 from ctr_features.spark.output import OutputFolder
-from ctr_features.spark.rows import Plan
 from ctr_features.spark.session import Cluster
 
 

@@ -18,7 +18,7 @@ from ctr_features.progress import Progress
 from ctr_features.recipe import Recipe, with_settings
 from ctr_features.recipe.fitting import fit_recipe
 from ctr_features.report.figures import Figures
-from ctr_features.spark import roles, saving
+from ctr_features.spark import saving, splitting
 from ctr_features.spark.boosting import check_can_train
 from ctr_features.spark.engine import SparkEngine
 from ctr_features.spark.inputs import Inputs
@@ -58,8 +58,6 @@ class Job:
                 else:
                     model = self._resume(model_folder) if resumes else self._fit(plan, inputs)
                 tables = saving.open_tables(self.spark, model, model_folder)
-                if resumes or not self.recipe:
-                    saving.verify_tables(tables, model_folder)
                 sets = Sets(inputs, model, tables, self.folder)
                 self._write(sets)
             manifest = {
@@ -87,6 +85,8 @@ class Job:
             return self.recipe, f"{self.folder.target}/model"
         model, folder = saving.load_model(self.storage, self.options.model or "")
         self.folder.protect([folder], "the model in use")
+        if model.needs_new_rows and not self.options.as_new_rows:
+            raise saving.unsafe_click_rates("add --as-new-rows")
         model = with_settings(model, self.options.overrides)
         check_single_file(self.options, model.output["format"])
         return model, folder
@@ -104,13 +104,12 @@ class Job:
         rider = None if log.skips_bad_rows or recipe.split.holds_out else log.rider()
         if not rider:
             inputs.check(log)
-        engine = SparkEngine(recipe, lambda: roles.training_rows(log.rows(), recipe), log.source, self.progress, rider)
+        engine = SparkEngine(
+            recipe, lambda: splitting.training_rows(log.rows(), recipe), log.source, self.progress, rider
+        )
         try:
             model = fit_recipe(recipe, engine)
             with self.progress.stage("save model"):
-                if model.has_click_rates:
-                    rows = log.rows()
-                    model.training["signature"] = roles.signature(rows, model, roles.is_held_out(rows, model))
                 staged = f"{self.folder.scratch}/model"
                 model = saving.save_model(self.storage, model, engine.tables(model), engine.booster, staged)
                 self.storage.move(staged, self.folder.claim("model"))

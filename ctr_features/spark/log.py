@@ -13,11 +13,12 @@ from pyspark.sql import DataFrame
 
 from ctr_features import sql
 from ctr_features.errors import FeatureError
+from ctr_features.model.schema import Plan
 from ctr_features.options import TABLE_PREFIX
 from ctr_features.spark import files
 from ctr_features.spark.failures import is_from_spark
 from ctr_features.spark.files import File, Source
-from ctr_features.spark.rows import Plan, Rows
+from ctr_features.spark.rows import Rows
 from ctr_features.spark.scans import POSITION, SPLIT, Reading, Scan, TextScan, file_scans, read_scan, read_scans
 from ctr_features.spark.session import Cluster
 from ctr_features.spark.storage import in_parallel, shown, unglobbed

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 from pyspark.sql import Column as SparkColumn
 from pyspark.sql import DataFrame
@@ -11,27 +11,10 @@ from pyspark.sql.types import DataType, MapType, StructType
 
 from ctr_features import sql
 from ctr_features.layout import Path, find_paths
-from ctr_features.model.schema import Column, CrossFitting, Input, Split
+from ctr_features.model.schema import Input, Plan
 from ctr_features.spark.frame import Frame
 from ctr_features.spark.nodes import fresh_name
 from ctr_features.spark.values import Cell, Check, read_column, read_label
-
-NO_PART = "CAST(NULL AS INT)"
-
-
-class Plan(Protocol):
-    """What a recipe and a model have in common."""
-
-    @property
-    def input(self) -> Input: ...
-    @property
-    def columns(self) -> list[Column]: ...
-    @property
-    def seed(self) -> int: ...
-    @property
-    def split(self) -> Split: ...
-    @property
-    def cross_fitting(self) -> CrossFitting: ...
 
 
 @dataclass(frozen=True)
@@ -43,7 +26,6 @@ class Rows:
     signed_label: str  # 1, 0, -1 or null
     checks: list[Check]
     identity: str = "NULL"  # never from the label, and never from the partitioning
-    part: str = NO_PART  # a training row's fold or period; null for a new row
 
     @property
     def label(self) -> str:
@@ -54,11 +36,6 @@ class Rows:
 
     def sample(self, share: float, seed: int, purpose: str) -> "Rows":
         return self if share >= 1 else self.where(f"{sql.uniform(self.identity, seed, purpose)} < {sql.double(share)}")
-
-    def training_part(self, plan: Plan) -> str:
-        if seconds := plan.cross_fitting.period_seconds:
-            return f"CAST(floor({self.values[plan.input.time or '']} / {seconds}D) AS INT)"
-        return f"CAST({sql.uniform(self.identity, plan.seed, 'fold')} * {plan.cross_fitting.folds} AS INT)"
 
 
 def typed_rows(

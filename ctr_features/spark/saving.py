@@ -3,12 +3,18 @@
 import dataclasses
 import json
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
+from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 
 from ctr_features import sql
+from ctr_features.errors import FeatureError
+from ctr_features.model.cross_fitting import Count, CrossFitted
 from ctr_features.model.describe import describe
+from ctr_features.model.format_1 import WHOLE_LOG
 from ctr_features.model.lookups import Dictionary
 from ctr_features.model.model import MODEL_FILE, Model, damaged, no_model
 from ctr_features.model.steps import Tags
@@ -19,8 +25,8 @@ from ctr_features.spark.storage import Storage, shown, unglobbed
 BOOSTER_FILE = "xgboost.json"
 _SCHEMAS = {
     "values": "slot INT, value STRING, count BIGINT, clicks BIGINT, code INT",
-    "rates": "slot INT, value STRING, part INT, count BIGINT, clicks BIGINT",
-    "members": "key BIGINT, part INT",
+    "tallies": "slot INT, value STRING, parts ARRAY<INT>, counts ARRAY<BIGINT>, clicks ARRAY<BIGINT>",
+    "rates": "slot INT, value STRING, part INT, count BIGINT, clicks BIGINT",  # of format 1
 }
 
 
@@ -33,7 +39,9 @@ def save_model(storage: Storage, model: Model, tables: Tables, booster: Mapping[
             files[f"{name}/part-{number:05d}.parquet"] = file.size
     if booster:
         storage.write(f"{folder}/{BOOSTER_FILE}", json.dumps(booster))
-    model = dataclasses.replace(model, files=files)
+        files[BOOSTER_FILE] = storage.files(f"{folder}/{BOOSTER_FILE}")[0].size
+    checksums = {name: storage.sha256(f"{folder}/{name}") for name in files}
+    model = dataclasses.replace(model, files=files, checksums=checksums)
     storage.write(f"{folder}/{MODEL_FILE}", model.to_json())
     return model
 
@@ -46,21 +54,37 @@ def load_model(storage: Storage, folder: str) -> tuple[Model, str]:
         raise no_model(shown(folder))
     folder = storage.qualified(folder)
     model = Model.from_json(storage.read(f"{folder}/{MODEL_FILE}"), shown(folder))
-    model.check_files(
-        {file.path.removeprefix(f"{folder}/"): file.size for file in storage.files(folder)}, shown(folder)
-    )
+    sizes = {file.path.removeprefix(f"{folder}/"): file.size for file in storage.files(folder)}
+    try:
+        model.check_files(sizes, lambda name: storage.sha256(f"{folder}/{name}"), shown(folder))
+    except Py4JJavaError as error:  # Hadoop may have checksums of its own
+        raise damaged(shown(folder), "a file cannot be read") from error
     return model, folder
 
 
+def unsafe_click_rates(remedy: str) -> FeatureError:
+    return FeatureError(
+        "This model was fitted by release 1.1.0 or earlier, and would give a row that it was "
+        f"fitted on a click rate that includes the row's own label. If these are all new rows, {remedy}. "
+        "Or fit the model anew, which makes it safe for any row."
+    )
+
+
 def open_tables(spark: SparkSession, model: Model, folder: str) -> dict[str, DataFrame]:
-    paths: dict[str, list[str]] = {}
-    for file in model.files:
-        paths.setdefault(file.partition("/")[0], []).append(unglobbed(f"{folder}/{file}"))
-    return {name: spark.read.schema(_SCHEMAS[name]).parquet(*files) for name, files in paths.items()}
+    tables = {
+        name: spark.read.schema(_SCHEMAS[name]).parquet(*(unglobbed(f"{folder}/{file}") for file in files))
+        for name, files in model.table_files.items()
+        if name in _SCHEMAS
+    }
+    if not model.checksums:
+        _read_every_page(tables, folder)
+    if model.has_format_1_tables:
+        tables[CrossFitted.table] = _format_1_tallies(model, tables)
+    return {name: table for name, table in tables.items() if name != "rates"}
 
 
-def verify_tables(tables: Tables, folder: str) -> None:
-    """Read every page, so that its checksum is tested."""
+def _read_every_page(tables: Tables, folder: str) -> None:
+    """Parquet's own checksums are all that a model of format 1 has."""
     for name, table in tables.items():
         try:
             table.write.mode("overwrite").format("noop").save()
@@ -68,6 +92,14 @@ def verify_tables(tables: Tables, folder: str) -> None:
             if is_from_spark(error):
                 raise damaged(shown(folder), f"the table `{name}` cannot be read") from error
             raise
+
+
+def _format_1_tallies(model: Model, tables: Tables) -> DataFrame:
+    counted = [step.slot for step in model.steps if isinstance(step, Count)]
+    wanted = {"values": F.col("slot").isin(counted), "rates": F.col("part").isNull()}
+    lists = f"array({WHOLE_LOG}) AS parts", "array(count) AS counts", "array(clicks) AS clicks"
+    parts = [tables[name].where(wanted[name]).selectExpr("slot", "value", *lists) for name in wanted if name in tables]
+    return reduce(DataFrame.union, parts)
 
 
 def write_counts(storage: Storage, model: Model, tables: Tables, scratch: str, path: str) -> None:

@@ -14,11 +14,11 @@ from pyspark.sql.types import StringType, StructField, StructType
 from ctr_features import layout, limits, sql
 from ctr_features.errors import FeatureError
 from ctr_features.layout import Layout, Path
-from ctr_features.model.schema import fold_name
+from ctr_features.model.schema import Plan, fold_name
 from ctr_features.spark.files import Source
 from ctr_features.spark.frame import Frame
 from ctr_features.spark.nodes import fresh_name
-from ctr_features.spark.rows import Plan, Rows, nested_column, table_cells, typed_rows
+from ctr_features.spark.rows import Rows, nested_column, table_cells, typed_rows
 from ctr_features.spark.storage import unglobbed
 from ctr_features.spark.values import Cell, Check, first_reason
 

@@ -2,18 +2,17 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from typing import NamedTuple
 
 from ctr_features.errors import FeatureError
 from ctr_features.formats import FORMATS, TextFormat
 from ctr_features.model.model import Model
-from ctr_features.spark import roles, writing
+from ctr_features.spark import splitting, writing
 from ctr_features.spark.inputs import Inputs
 from ctr_features.spark.log import Log
 from ctr_features.spark.output import OutputFolder
 from ctr_features.spark.probes import sample_rows
-from ctr_features.spark.rows import NO_PART, Rows
+from ctr_features.spark.rows import Rows
 from ctr_features.spark.steps import Tables
 
 _SMALL_TABLES_BYTES = 20 << 20
@@ -53,34 +52,13 @@ class Sets:
         model = self.model
         for name, log in self.inputs.logs.items():
             self.inputs.check(log)
-            is_fitted_on = model.has_click_rates and self._is_fitted_on(log)
             if name != "train":
-                yield _Set(name, log, roles.with_training_parts(log.rows(), model) if is_fitted_on else log.rows())
+                yield _Set(name, log, log.rows())
                 continue
-            rows = roles.training_rows(log.rows(), model)
-            yield _Set(name, log, roles.downsampled(rows if is_fitted_on else replace(rows, part=NO_PART), model))
+            yield _Set(name, log, splitting.downsampled(splitting.training_rows(log.rows(), model), model))
             if model.split.holds_out:
-                rows = log.rows()
                 held_out = 1 - model.training["rows"] / log.surveyed().read
-                yield _Set("valid", log, rows.where(roles.is_held_out(rows, model)), max(held_out, 0.01))
-
-    def _is_fitted_on(self, log: Log) -> bool:
-        if log.name == "train" and not self.options.model:
-            return True
-        if self.options.as_new_rows:
-            return False
-        with self.progress.stage(f"recognise {log.name}"):
-            is_same = roles.is_training_log(log.rows(), self.model, log.source)
-        if is_same:
-            self.progress.note(
-                f"{log.source} is the training log, so its click rates are cross-fitted (see --as-new-rows)."
-            )
-        elif log.name == "train":
-            raise FeatureError(
-                f"{log.source} is not the log that the model's click rates were fitted on, so they cannot be "
-                "cross-fitted for it. Fit on it, or add --as-new-rows if the model has seen none of its rows."
-            )
-        return is_same
+                yield _Set("valid", log, splitting.held_out_rows(log.rows(), model), max(held_out, 0.01))
 
     def _encode(self, each: _Set) -> writing.Written:
         expected = round(each.log.surveyed().read * each.share)

@@ -3,14 +3,15 @@
 import math
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 from pyspark.sql import DataFrame
 
 from ctr_features import sql
+from ctr_features.model.cross_fitting import ClickRate, Count, CrossFitted, Digest, Period, Tally
 from ctr_features.model.forest import Forest, Leaf, Score
-from ctr_features.model.lookups import ClickRate, Count, Dictionary, Lookup
+from ctr_features.model.lookups import Dictionary, Lookup
 from ctr_features.model.schema import Column
 from ctr_features.model.steps import (
     Bins,
@@ -25,7 +26,8 @@ from ctr_features.model.steps import (
     TimePart,
     log_squared_edges,
 )
-from ctr_features.spark.rows import NO_PART, Rows
+from ctr_features.spark import tallies
+from ctr_features.spark.rows import Rows
 from ctr_features.spark.values import SQL_TYPES
 
 Tables = Mapping[str, DataFrame]
@@ -45,8 +47,9 @@ class Values:
         self.flag = cache(self._flag)
         self.filled = cache(self._filled)
         self.digest = cache(self._digest)
-        self.column_table = cache(self._column_table)
-        self.lifts = cache(self._lifts)
+        self.code_table = cache(self._code_table)
+        self.tally_table = cache(self._tally_table)
+        self.log_rate = cache(self._log_rate)
 
     def __getitem__(self, name: str) -> str:
         if name not in self.known:
@@ -67,10 +70,7 @@ class Values:
         return sql.call("concat_ws", [bar, *(f"replace({text}, {bar}, concat({slash}, {bar}))" for text in texts)])
 
     def look_up(self, step: Lookup, table: Callable[[], DataFrame], kind: str) -> str:
-        key = table_key(
-            str(step.slot), self.digest(step.inputs[0]), self._part if isinstance(step, ClickRate) else None
-        )
-        entry = self.rows.frame.look_up(key, table, kind)
+        entry = self.rows.frame.look_up(table_key(str(step.slot), self.digest(step.inputs[0])), table, kind)
         self.entries.setdefault(step.name, entry)
         return entry
 
@@ -91,18 +91,18 @@ class Values:
         low, high = ("double('-inf')", "double('inf')") if kind == "double" else (f"{-(2**63)}L", f"{2**63 - 1}L")
         return self.rows.frame.share(f"coalesce({self[name]}, {low if is_low else high})", kind)
 
-    @cached_property
-    def _part(self) -> str:
-        return self.rows.frame.let(self.rows.part, "int")
-
     def _expression(self, step: Step) -> tuple[str, str]:
         match step:
-            case Dictionary() | Count():
-                column, kind = ("code", "int") if isinstance(step, Dictionary) else ("count", "bigint")
-                return f"coalesce({self.look_up(step, self.column_table(column), kind)}, 0)", kind
+            case Dictionary():
+                return f"coalesce({self.look_up(step, self.code_table, 'int')}, 0)", "int"
+            case Count():
+                count, _ = self._seen(step)
+                return f"IF({count} >= {step.min_frequency}L, {count}, 0L)", "bigint"
             case ClickRate():
-                rate = f"coalesce({self.look_up(step, self.lifts, 'double')}, 1D)"
-                return rate if step.relative else f"least({rate} * {_prior(step, self._part)}, 1D)", "double"
+                return self._click_rate(step), "double"
+            case Digest():
+                hashed = (f"CAST({self[n]} AS BIGINT)" if self.kind(n) == "int" else self[n] for n in step.inputs)
+                return sql.call("xxhash64", [f"{step.seed}L", *hashed]), "bigint"
             case Cross():
                 return self.joined(step.inputs), "string"
             case Fallback():
@@ -119,19 +119,30 @@ class Values:
                 return f"{_balanced_sum(terms)} / 1e6D", "double"
         return _unary(step, self[step.inputs[0]], self.kind(step.inputs[0]))
 
-    def _column_table(self, column: str) -> Callable[[], DataFrame]:
-        kind = Dictionary if column == "code" else Count
+    def _slots(self, kind: type[Lookup]) -> DataFrame:
         slots = ", ".join(str(step.slot) for step in self.steps.values() if isinstance(step, kind))
-        table = self.tables["values"].where(f"slot IN ({slots})").selectExpr(table_key(), column)
-        return lambda: table
+        return self.tables[kind.table].where(f"slot IN ({slots})")
 
-    def _lifts(self) -> DataFrame:
-        steps = [step for step in self.steps.values() if isinstance(step, ClickRate)]
-        smoothing = by_slot({step.slot: float(step.smoothing) for step in steps})
-        lift = f"(clicks + {smoothing}) / (count * {_prior(steps[0], 'part')} + {smoothing})"
-        table = self.tables["rates"].where(f"slot IN ({', '.join(str(step.slot) for step in steps)})")
-        table = table.where("part IS NULL") if self.rows.part == NO_PART else table
-        return table.selectExpr(table_key(part="part"), lift)
+    def _code_table(self) -> DataFrame:
+        return self._slots(Dictionary).selectExpr(table_key(), "code")
+
+    def _tally_table(self) -> DataFrame:
+        [folds] = {step.folds for step in self.steps.values() if isinstance(step, CrossFitted)}
+        return tallies.entries(self._slots(CrossFitted), table_key(), folds)
+
+    def _seen(self, step: CrossFitted) -> tuple[str, str]:
+        entry = self.look_up(step, self.tally_table, tallies.ENTRY)
+        return tallies.seen(self.rows.frame, entry, self[step.inputs[1]], step.folds)
+
+    def _log_rate(self, totals: str, part: str, folds: int | None) -> str:
+        count, clicks = tallies.seen(self.rows.frame, totals, self[part], folds)
+        return self.rows.frame.let(f"IF({count} > 0, ({clicks} + 0.5D) / ({count} + 1), NULL)", "double")
+
+    def _click_rate(self, step: ClickRate) -> str:
+        prior = self.log_rate(tallies.literal_entry(Tally(*step.totals), step.folds), step.inputs[1], step.folds)
+        (count, clicks), smoothing = self._seen(step), sql.double(step.smoothing)
+        lift = f"IF({count} >= {step.min_frequency}L, ({clicks} + {smoothing}) / ({count} * {prior} + {smoothing}), 1D)"
+        return lift if step.relative else f"IF({prior} IS NULL, NULL, least({lift} * {prior}, 1D))"
 
     def _leaf(self, forest_name: str, number: int) -> str:
         forest = self.steps[forest_name]
@@ -151,23 +162,16 @@ class Values:
         return self.rows.frame.let(branch(0), "int")
 
 
-def table_key(slot: str = "slot", digest: str = "xxhash64(value)", part: str | None = None) -> str:
-    """By default, of a table's row. A null part is skipped, which gives a new row's key."""
-    return f"xxhash64({digest}, {slot}, {part})" if part else f"({digest} ^ {slot})"
+def table_key(slot: str = "slot", digest: str = "xxhash64(value)") -> str:
+    """By default, of a table's row."""
+    return f"({digest} ^ {slot})"
 
 
-def by_slot(constants: Mapping[int, str | int | float]) -> str:
+def by_slot(constants: Mapping[int, str | int]) -> str:
     """A constant that depends on a table row's slot."""
     listed = [constants.get(slot, 0) for slot in range(max(constants) + 1)]
-    if isinstance(listed[-1], str):
-        return f"{sql.texts(list(map(str, listed)))}[slot]"
-    kind, convert = ("DOUBLE", float) if isinstance(listed[-1], float) else ("INT", int)
-    return f"CAST({sql.texts([str(convert(each)) for each in listed])} AS ARRAY<{kind}>)[slot]"
-
-
-def _prior(step: ClickRate, part: str) -> str:
-    priors = sql.call("map", (f"{number}, {sql.double(prior)}" for number, prior in step.part_priors))
-    return f"coalesce(try_element_at({priors}, {part}), {sql.double(step.prior)})"
+    array = sql.texts(list(map(str, listed))) if isinstance(listed[-1], str) else sql.integers(map(int, listed))
+    return f"{array}[slot]"
 
 
 def _balanced_sum(terms: Sequence[str]) -> str:
@@ -199,6 +203,8 @@ def _unary(step: Any, value: str, kind: str) -> tuple[str, str]:
         case TimePart():
             seconds, start, length = step.cycle
             return f"pmod(floor({value} / {seconds}D) + {start}, {length})", "bigint"
+        case Period():
+            return f"floor({value} / {step.seconds}D)", "bigint"
         case Scale():
             number = f"CAST({value} AS DOUBLE)"
             if step.log:

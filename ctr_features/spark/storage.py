@@ -100,6 +100,10 @@ class Storage:
         with self.open(path, codec) as stream:
             return bytes(stream.readNBytes(most))
 
+    def sha256(self, path: str) -> str:
+        with self.open(path) as stream:
+            return self.jvm.org.apache.commons.codec.digest.DigestUtils.sha256Hex(stream)
+
     def write(self, path: str, text: str) -> None:
         """The file appears whole or not at all."""
         system, partial = self._at(f"{path}.partial")
