@@ -21,7 +21,7 @@ from pyspark.sql import DataFrame, SparkSession
 from ctr_features.errors import FeatureError
 from ctr_features.model.model import Model as FittedModel
 from ctr_features.recipe import load_recipe, parse_recipe, with_settings
-from ctr_features.spark import data_frames, saving
+from ctr_features.spark import commit, data_frames, saving
 from ctr_features.spark.steps import Tables
 from ctr_features.spark.storage import Storage
 
@@ -117,7 +117,10 @@ class _Writer(MLWriter):
         model = self.model
         DefaultParamsWriter.saveMetadata(model, path, self.sc)
         fitted = with_settings(model.fitted, model._format_setting())
-        saving.save_model(Storage(self.sparkSession), fitted, model._tables, model._booster, f"{path}/model")
+        storage, scratch = Storage(self.sparkSession), f"{path}/{commit.WORK}"
+        _, files = saving.stage_model(storage, fitted, model._tables, model._booster, scratch)
+        commit.move_files(storage, f"{path}/model", files)
+        storage.delete(scratch)
 
 
 class _Reader(MLReader[FeatureModel]):

@@ -66,8 +66,9 @@ def random_recipe(draw, indexing):
         "day": {"kind": "weekday", "columns": ["t"]},
     }
     valued = {
-        "scaled": {"kind": "number", "columns": ["n", "i"], "scale": draw.choice(["standard", "minmax", "none"])},
+        "raw": {"kind": "number", "columns": ["n", "i"], "scale": "none"},
         "logged": {"kind": "number", "columns": ["n"], "scale": draw.choice(["log", "log_standard"])},
+        "scaled": {"kind": "number", "columns": ["logged"], "scale": draw.choice(["standard", "minmax"])},
         "rate": {"kind": "click_rate", "columns": [other], "output": draw.choice(["rate", "log_ratio"])},
         "tags": {"kind": "bag", "columns": ["l"], "max_categories": 6},
         "hashed_tags": {"kind": "bag", "columns": ["l"], "size": 5},

@@ -20,7 +20,7 @@ from ctr_features.launch.class_sharing import spark_home
 from ctr_features.launch.java import use_java
 from ctr_features.launch.package import build_zip
 from ctr_features.recipe import load_recipe
-from tests.helpers import ROOT, lines, manifest, read_csv, write
+from tests.helpers import ROOT, lines, manifest, read_csv, small_rows, write, write_csv
 
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"  # these processes are short-lived, and share two cores
 
@@ -176,7 +176,7 @@ def criteo(cluster):
     assert "count:" not in driver.log.read_text()
     kill_tree(wait_for(training)[0])
     assert "train trees:" not in driver.log.read_text()
-    wait_for(lambda: (output / "counts.csv").exists() and is_half_done())
+    wait_for(lambda: list(output.glob("_unfinished/scratch/*/counts/whole")) and is_half_done())
     cluster.executors()[0].kill()
     assert not (output / "train").exists()
     finish(driver)
@@ -206,7 +206,7 @@ def test_a_killed_driver_leaves_no_manifest_and_the_rerun_completes(cluster, run
     log, output = generated(tmp_path, "avazu_wide_deep", 5000), tmp_path / "out"
     job = "avazu_wide_deep", ["spark.sql.files.maxPartitionBytes=50000"], ["--train", log, "--output", output]
     driver = cluster.bare_submit(*job)
-    wait_for(lambda: list(output.glob("_unfinished/scratch/train/**/part-*")))
+    wait_for(lambda: list(output.glob("_unfinished/scratch/*/train/**/part-*")))
     kill_tree(driver)
     assert not (output / "manifest.json").exists() and not (output / "train").exists()
     finish(cluster.bare_submit(*job))
@@ -222,3 +222,23 @@ def test_under_dynamic_allocation_the_sample_trains_in_one_process(cluster, smal
     assert " INFO " not in refusal
     assert "trained in one process" in finish(cluster.bare_submit("run_recipe", dynamic, arguments))
     assert len(lines(tmp_path / "out/train")) == len(small.rows)
+
+
+def test_shuffled_views_and_frames_keep_each_id_beside_its_own_line(small, tmp_path):
+    rows = {str(n): row | {"id": n} for n, row in enumerate(small_rows(20_000))}
+    for part in range(4):
+        write_csv(tmp_path / f"log/{part}.csv", list(rows.values())[part::4])
+    local = Standalone(tmp_path)
+    local.master = "local-cluster[2,1,1024]"
+    settings = local.settings("spark.ui.enabled=false", "spark.sql.files.maxPartitionBytes=200000")
+    script = ROOT / "tests/on_local_cluster.py"
+    finish(local.start([spark_home() / "bin/spark-submit", *settings, script, tmp_path, small.recipe]))
+
+    for output in tmp_path / "unique", tmp_path / "joined":
+        ids = {name: [json.loads(line)["id"] for line in lines(output / f"{name}.ids")] for name in ("train", "valid")}
+        assert sorted(ids["train"] + ids["valid"]) == sorted(rows)
+        for name in ids:
+            assert lines(output / name) == ctr_features.load(output).lines([rows[each] for each in ids[name]])
+    assert lines(tmp_path / "unique/train.ids") == lines(tmp_path / "joined/train.ids")
+    encoded = {row["id"]: row["line"] for row in map(json.loads, lines(tmp_path / "lines"))}
+    assert [encoded[each] for each in rows] == ctr_features.load(tmp_path / "estimator").lines(list(rows.values()))

@@ -61,7 +61,7 @@ def test_the_recipe_page(follow, tmp_path):
 def test_every_kind_and_setting_is_documented():
     page = (ROOT / "docs/recipes.md").read_text()
     names = {*KINDS, *(name for kind in KINDS.values() for name in kind.__dataclass_fields__)}
-    internal = {"accepts", "combines", "takes_column_name", "part", "last"}
+    internal = {"accepts", "combines", "takes_column_name", "is_number_to_trees", "part", "last"}
     assert [name for name in names - internal if f"`{name}`" not in page] == []
 
 

@@ -16,8 +16,9 @@ from hypothesis import strategies as st
 
 import ctr_features
 from ctr_features import FeatureError
-from ctr_features.layout import find_layout, split_cells
-from ctr_features.model.schema import Input
+from ctr_features.logs.cells import Dialect
+from ctr_features.logs.layout import find_layout
+from ctr_features.model.schema import Column, Input
 from ctr_features.serving.stream import encode_stream
 from ctr_features.spark import files
 from tests.helpers import lines, manifest, small_rows, write, write_csv
@@ -199,6 +200,7 @@ def test_ids_splits_and_downsampling(run, small, tmp_path):
 
 
 SETTINGS = Input(label="y", names=["y", "a", "b"])
+COLUMNS = [Column("a"), Column("b")]
 
 
 @pytest.mark.parametrize(
@@ -215,17 +217,18 @@ SETTINGS = Input(label="y", names=["y", "a", "b"])
 )
 def test_what_is_ambiguous_names_its_cause(text, message):
     with pytest.raises(FeatureError, match=message):
-        find_layout(text.splitlines(), "log.csv", SETTINGS, ["a", "b"])
+        find_layout(text.splitlines(), "log.csv", SETTINGS, COLUMNS)
 
 
 @pytest.mark.parametrize("text", ["5,x\n6,y\n7,z", "10,5,x\n11,6,y\n12,7,z\n13,7,z\n14,7,z"])
 def test_unlabelled_layouts(text):
-    layout = find_layout(text.splitlines(), "log.csv", SETTINGS, ["a", "b"])
-    assert layout.paths == (("a", (layout.width - 2,)), ("b", (layout.width - 1,)))
+    layout = find_layout(text.splitlines(), "log.csv", SETTINGS, COLUMNS)
+    assert layout.positions == (("a", layout.width - 2), ("b", layout.width - 1))
 
 
 @given(st.lists(st.text('ab ,;"\\'), min_size=2, max_size=5), st.sampled_from([csv.QUOTE_ALL, csv.QUOTE_MINIMAL]))
 def test_cells_are_split_as_the_csv_module_writes_them(cells, quoting):
     text = io.StringIO()
     csv.writer(text, quoting=quoting, lineterminator="").writerow(cells)
-    assert split_cells(text.getvalue(), ",") == cells
+    assert Dialect(",").split(text.getvalue()) == cells
+    assert not Dialect(",").leaves_quote_open(text.getvalue())

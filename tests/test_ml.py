@@ -24,6 +24,7 @@ def text_lines(model, data):
 
 def test_it_gives_the_command_lines_bytes_and_leaves_the_session_alone(callers_spark, small, data, tmp_path):
     before = callers_spark.sql("SET").collect()
+    FeatureEstimator(str(small.recipe), ["trees.count=1"]).fit(data)
     model = FeatureEstimator(str(small.recipe), format="libffm").fit(data)
     assert text_lines(model, data) == lines(small.output / "train")
     assert callers_spark.sql("SET").collect() == before
@@ -56,3 +57,20 @@ def test_mistakes_are_clear(data):
         estimator.fit(data.withColumn("views", data.user))
     with pytest.raises(FeatureError, match="already has a column 'features'"):
         estimator.fit(data).transform(data.withColumn("features", data.site))
+
+
+def test_the_recipes_format_comes_beside_the_vectors_unless_one_is_chosen(small, data, tmp_path):
+    model = FeatureEstimator(SMALL_RECIPE, ["output.format=libsvm"]).fit(data)
+    assert model.transform(data).columns == [*data.columns, "features", "line"]
+    model.save(str(tmp_path / "model"))
+    loaded, encoder = FeatureModel.load(str(tmp_path / "model")), ctr_features.load(tmp_path / "model")
+    assert text_lines(loaded, data) == encoder.lines(small.rows) == encoder.lines(small.rows, "libsvm")
+    assert loaded.setFormat("parquet").transform(data).columns == [*data.columns, "features"]
+
+
+def test_rows_that_the_caller_joins_away_are_not_checked(callers_spark, small, data):
+    junk = data.limit(1).selectExpr("-1 AS `row.no`", "Click", "'many' AS views", "site", "user")
+    wanted = callers_spark.range(len(small.rows)).toDF("row.no")
+    joined = data.withColumn("views", data.views.cast("string")).union(junk).localCheckpoint().join(wanted, "row.no")
+    model = FeatureEstimator(SMALL_RECIPE, ['input.ids=["user"]'], "libffm").fit(joined)
+    assert text_lines(model, joined) == lines(small.output / "train")

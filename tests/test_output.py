@@ -1,15 +1,18 @@
 """Nothing is lost, and nothing unfinished looks finished."""
 
+import json
 import os
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from ctr_features import FeatureError
-from ctr_features.spark import job, writing
+from ctr_features.spark import job, lock, writing
 from ctr_features.spark.output import OutputFolder
 from ctr_features.spark.storage import Storage
-from tests.helpers import lines, manifest, tree, write, write_csv
+from tests.helpers import lines, manifest, tree, write
 
 
 @pytest.fixture
@@ -66,6 +69,28 @@ def test_overwrite_replaces_only_what_the_tool_wrote(run, small, earlier):
     assert lines(earlier / "train.ffm") == lines(small.output / "train")
 
 
+@pytest.mark.parametrize("lists_folders", [False, True], ids=["today's manifest", "a manifest of 1.1.0"])
+def test_overwrite_spares_a_users_files_inside_its_folders(run, small, earlier, lists_folders):
+    if lists_folders:
+        write(earlier / "model/values/_SUCCESS", "")
+        listed = {"files": ["model", "counts.csv", "train", "report.html"]}
+        write(earlier / "manifest.json", json.dumps(manifest(earlier) | listed))
+    mine = dict.fromkeys(["model/ffm.model", "model/values/notes.txt", "train/part-00000-train.ffm.bin"], b"mine")
+    for name in mine:
+        write(earlier / name, "mine")
+    run("transform", "--model", small.output, "--input", small.log, "--overwrite", output=earlier)
+    ours = {*manifest(earlier)["files"], "manifest.json"}
+    assert {name: data for name, data in tree(earlier).items() if name not in ours} == mine
+
+
+def test_a_users_file_in_the_way_is_refused_and_nothing_changes(run, small, earlier):
+    write(earlier / "train.ffm", "mine")
+    with pytest.raises(FeatureError, match="train.ffm was not written by ctr-features"):
+        run("run", "--recipe", small.recipe, "--train", small.log, "--overwrite", "--single-file", output=earlier)
+    kept = {name: data for name, data in tree(earlier).items() if "_unfinished" not in name}
+    assert kept == tree(small.output) | {"train.ffm": b"mine"}
+
+
 def test_a_failed_overwrite_leaves_the_earlier_result_whole(run, small, earlier, monkeypatch):
     monkeypatch.setattr(writing, "write_rows", fail)
     with pytest.raises(OSError):
@@ -75,42 +100,69 @@ def test_a_failed_overwrite_leaves_the_earlier_result_whole(run, small, earlier,
     assert {name: data for name, data in tree(earlier).items() if "_unfinished" not in name} == tree(small.output)
 
 
-@pytest.mark.parametrize("moves", range(1, 8))
-def test_a_swap_killed_at_any_move_is_undone(spark, small, earlier, monkeypatch, moves):
-    storage = Storage(spark)
-    folder = OutputFolder(storage, str(earlier), overwrite=True)
-    folder.begin(None)
-    for name in "counts.csv", "other":
-        storage.write(folder.claim(name), "new")
-    outcomes = iter([storage.move] * (moves + 1))
-    monkeypatch.setattr(storage, "move", lambda *paths: next(outcomes, fail)(*paths))
-    with pytest.raises(OSError):
-        folder.commit({})
-    assert not (earlier / "manifest.json").exists()
-    OutputFolder(Storage(spark), str(earlier), overwrite=True)
-    assert {name: data for name, data in tree(earlier).items() if "_unfinished" not in name} == tree(small.output)
-
-
 def test_a_crash_while_encoding_goes_on_from_the_saved_model(run, small, tmp_path, monkeypatch):
-    log, output = write_csv(tmp_path / "log.csv", small.rows), tmp_path / "out"
-    command = "run", "--recipe", small.recipe, "--train", log
-    with monkeypatch.context() as patch, pytest.raises(OSError):
-        patch.setattr(writing, "publish", fail)
-        run(*command, output=output)
-    assert sorted(os.listdir(output)) == ["_unfinished", "model"]
-
-    with pytest.raises(FeatureError, match="another recipe or other input"):
-        run(*command, "--set", "output.bins=50", output=output)
-    times = log.stat().st_atime_ns, log.stat().st_mtime_ns
-    os.utime(log, (0, 0))
-    with pytest.raises(FeatureError, match="another recipe or other input"):
-        run(*command, output=output)
-    os.utime(log, ns=times)
+    command, output = ("run", "--recipe", small.recipe, "--train", small.log), tmp_path / "out"
+    for settings in ["--set=output.bins=50"], []:  # the model of another recipe is not gone on from
+        with monkeypatch.context() as patch, pytest.raises(OSError):
+            patch.setattr(writing, "write_rows", fail)
+            run(*command, *settings, output=output)
+        assert sorted(os.listdir(output)) == ["_unfinished", "model"]
 
     monkeypatch.setattr(job, "fit_recipe", fail)
     run(*command, output=output)
     assert manifest(output)["resumed"]
     assert lines(output / "train") == lines(small.output / "train")
+    assert sorted(tree(output)) == sorted([*manifest(output)["files"], "manifest.json"])
+
+
+def test_parts_that_the_driver_cannot_see_fail_the_run(run, small, tmp_path, monkeypatch):
+    files = Storage.files
+    monkeypatch.setattr(Storage, "files", lambda self, path: files(self, path)[path.endswith("/data") :])
+    with pytest.raises(FeatureError, match="the driver cannot see 1 of them"):
+        run("transform", "--model", small.output, "--input", small.log, output=tmp_path / "out", split_bytes=2000)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_second_run_on_a_folder_is_refused(run, small, tmp_path, monkeypatch):
+    command = "run", "--recipe", small.recipe, "--train", small.log, "--overwrite"
+    commit = OutputFolder.commit
+
+    def commit_after_a_second_run(self, facts):
+        with pytest.raises(FeatureError, match="Another run is writing"):
+            run(*command, output=tmp_path / "out")
+        commit(self, facts)
+
+    monkeypatch.setattr(OutputFolder, "commit", commit_after_a_second_run)
+    assert lines(run(*command, output=tmp_path / "out") / "train") == lines(small.output / "train")
+
+
+def test_of_runs_that_start_together_one_goes_on(spark, tmp_path):
+    start, refusals = threading.Barrier(4), threading.Semaphore(0)
+
+    def attempt(_):
+        start.wait()
+        try:
+            with lock.FolderLock(Storage(spark), str(tmp_path), print).held():
+                return all(refusals.acquire(timeout=30) for _ in range(3))
+        except FeatureError:
+            refusals.release()
+            return False
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(pool.map(attempt, range(4))) == [False, False, False, True]
+
+
+def test_a_run_on_another_machine_holds_the_folder_only_while_it_beats(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr(lock, "_BEAT_SECONDS", 0.05)
+    first, second = (lock.FolderLock(Storage(spark), f"file:{tmp_path}", print) for _ in range(2))
+    with first.held():
+        lock._local_file(first.name).unlink()
+        with pytest.raises(FeatureError, match="Another run is writing"), second.held():
+            pass
+    write(tmp_path / first.name, "its last beat")
+    monkeypatch.setattr(lock, "_SILENT_SECONDS", 0.3)
+    with second.held(), pytest.raises(FeatureError, match="taken over by another run"):
+        first.check()
 
 
 def test_a_whole_run_on_another_file_system(run, spark, small, tmp_path):

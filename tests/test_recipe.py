@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from ctr_features import FeatureError
+from ctr_features.cli import main
 from ctr_features.recipe import built_in_names, load_recipe, parse_recipe, with_settings
 from ctr_features.serving.tables import read_model
 from tests.helpers import ROOT, SMALL_RECIPE
@@ -41,6 +42,11 @@ from tests.helpers import ROOT, SMALL_RECIPE
         ("trees.xgboost.learning_rat=1", "Did you mean 'learning_rate'?"),
         ("trees.xgboost.subsample=7", "trees.xgboost.subsample cannot be 7"),
         ("trees.xgboost.max_depth=3", "is set by trees.depth"),
+        ("trees.xgboost.feature_types=c", "feature_types is not a setting that can be changed"),
+        ("trees.xgboost.tree_method=exact", "tree_method cannot be 'exact'. Choose from: hist, approx"),
+        ("trees.xgboost.base_score=0", "base_score cannot be 0. It must be from"),
+        ("trees.xgboost.monotone_constraints=(1,1)", "among the trees' 1 numeric inputs"),
+        ('cross_fitting.ids=["Click"]', "'Click' is the label"),
         ("trees", "must look like trees.count=10"),
     ],
 )
@@ -80,3 +86,11 @@ def test_a_mistake_is_refused_before_spark_starts(tmp_path):
         1,
         "error: Recipe criteo_ffm: trees.cont is not a setting. Did you mean 'count'?\n",
     )
+
+
+def test_a_recipe_beside_a_model_is_refused_but_a_jobs_own_gives_way(spark, small, tmp_path, capsys):
+    command = ["run", "--model", str(small.output), "--test", str(small.log), "--output", str(tmp_path / "out")]
+    with pytest.raises(SystemExit):
+        main([*command, "--recipe=criteo_ffm"])
+    assert "a saved model has its own recipe" in capsys.readouterr().err
+    assert main(command, job_recipe="criteo_ffm") == 0

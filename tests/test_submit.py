@@ -187,3 +187,9 @@ def test_the_zip_is_the_same_bytes_at_any_time(tmp_path, monkeypatch):
     first = build_zip(tmp_path).read_bytes()
     monkeypatch.setattr("time.time", lambda: 1e9)
     assert build_zip(tmp_path).read_bytes() == first
+
+
+@pytest.mark.parametrize(("flag", "path"), [("--output", "out"), ("--output", "file:///out"), ("--valid", "/no/log")])
+def test_a_cloud_target_refuses_a_bare_path(flag, path):
+    with pytest.raises(FeatureError, match=f"{path} is a path on this machine.*s3://"):
+        commands(["--target=emr", "--cluster=j-1", "--staging=b", "criteo_ffm", *AWKWARD, flag, path])

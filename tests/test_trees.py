@@ -11,6 +11,7 @@ from sklearn.datasets import load_svmlight_file
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
+import ctr_features
 from ctr_features.features.trees import _exact_threshold, read_booster
 from ctr_features.model.forest import Forest, Leaf
 from ctr_features.model.schema import Column
@@ -132,3 +133,30 @@ def test_too_many_workers_are_cut_to_what_can_run(run, small):
 def test_the_sample_is_bounded_unless_all_rows_are_asked_for():
     assert 1_990_000 < sample_share(2_000_000, 45_000_000) * 45_000_000 < 2_000_000
     assert sample_share(None, 45_000_000) == sample_share(2_000_000, 2_000_000) == 1
+
+
+@pytest.mark.parametrize("setting", ["max_categories=2", "min_frequency=450", "missing=value"])
+def test_flags_do_not_depend_on_a_dictionarys_settings(run, tmp_path, setting):
+    sites = ["", *"aaaabbbcde"] * 180 + [f"rare{n}" for n in range(20)]
+    log = write_csv(tmp_path / "log.csv", [{"label": n % 2, "site": site} for n, site in enumerate(sites)])
+    recipe = 'columns.site = "text"\nfeatures.sites = { kind = "category", columns = ["site"] }\ntrees.count = 1'
+    output = run(
+        "fit", "--recipe", write(tmp_path / "r.toml", recipe), "--train", log, f"--set=features.sites.{setting}"
+    )
+    model = ctr_features.load(output).model
+    assert [model.step_named[name].value for name in model.forest.inputs] == ["a", "b", "", "c", "d", "e"]
+
+
+@pytest.mark.parametrize("workers", [[], ["workers=2"]])
+def test_the_settings_that_are_let_through_give_xgboosts_leaves(run, small, workers):
+    changes = ["tree_method=approx", "grow_policy=lossguide", "max_leaves=5", "max_bin=8", "subsample=0.8", "eta=0.5"]
+    changes += ["monotone_constraints=(1)", 'interaction_constraints="[[0, 1]]"', "base_score=0.3", "eval_metric=auc"]
+    settings = ["count=3", 'flags.site=["news"]', *workers, *(f"xgboost.{change}" for change in changes)]
+    output = run("fit", "--recipe", small.recipe, "--train", small.log, *(f"--set=trees.{each}" for each in settings))
+    forest, booster = ctr_features.load(output).model.forest, xgboost.Booster(model_file=output / "model/xgboost.json")
+    rows = [(row["views"], row["site"] == "news") for row in small.rows]
+    expected = booster.predict(xgboost.DMatrix(np.array(rows, float), feature_names=["x0", "x1"]), pred_leaf=True)
+    leaves = [
+        [tree.leaves[code] for tree, code in zip(forest.trees, forest.function()(*row), strict=True)] for row in rows
+    ]
+    assert leaves == expected.tolist() and len(set(map(tuple, leaves))) > 1

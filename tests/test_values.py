@@ -22,7 +22,7 @@ NULLS = ["\\N", "-999"]
 NOON = 1709208000  # 2024-02-29 12:00 UTC
 CASES = [
     (Column("c"), "string", {" a b ": "a b", "007": "007", "\\N": "", None: "", "1e5": "1e5", "😀": "😀"}),
-    (Column("c"), "double", {3.0: "3", math.nan: "", 1.5: BAD, -999.0: "", None: ""}),
+    (Column("c"), "double", {3.0: "3", math.nan: "", 1.5: "1.5", 0.1 + 0.2: BAD, -999.0: "", None: ""}),
     (Column("c"), "boolean", {True: "true"}),
     (Column("c", required=True), "bigint", {-5: "-5", None: BAD}),
     (
@@ -97,7 +97,9 @@ def test_cells(callers_spark, column, kind, cases):
 def test_labels(callers_spark):
     cases = {"1": 1, "TRUE": 1, "1.0": 1, "0": 0, "False": 0, "-1": 0, "": None, "\\N": None, "2": BAD, "0.5": BAD}
     assert {cell: or_bad(lambda cell: read_label(cell, "y", NULLS), cell) for cell in cases} == cases
-    found = in_spark(callers_spark, cases, "string", lambda _, cell: values.read_label(cell, "y", NULLS, False))
+    found = in_spark(
+        callers_spark, cases, "string", lambda frame, cell: values.read_label(frame, cell, "y", NULLS, False)
+    )
     assert found == list((cases | {"-1": -1}).values())
 
 

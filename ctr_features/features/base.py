@@ -73,6 +73,7 @@ class Feature:
     accepts: ClassVar[frozenset[str]]
     combines: ClassVar[bool] = False
     takes_column_name: ClassVar[bool] = True
+    is_number_to_trees: ClassVar[bool] = False
 
     @property
     def gives(self) -> str:
@@ -112,7 +113,7 @@ class Counted(NamedTuple):
 
 
 class FindCommon(NamedTuple):
-    """Answered by the values that fill at least this share of the rows, commonest first."""
+    """Answered by the values that fill at least this share of the rows, by falling count, with ties by value."""
 
     input: str
     share: float
@@ -131,6 +132,7 @@ class Summary(NamedTuple):
     mean: float
     deviation: float
     quantiles: list[float]
+    typical: float  # the median size of the distinct values other than 0, in a sample. 0 if there are none.
 
 
 class CountClicks(NamedTuple):

@@ -28,6 +28,7 @@ class ClickRate(Feature):
     weight: float = bounded(1.0, 1e-3, 1e3)  # of a log ratio, against the 1 of other fields
     accepts = KEYS
     takes_column_name = False
+    is_number_to_trees = True
 
     @property
     def gives(self) -> str:

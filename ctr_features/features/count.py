@@ -14,6 +14,7 @@ class Count(Feature):
     base: float | None = bounded(None, 1.1)  # bins that grow by this factor, instead of log-squared ones
     accepts = KEYS
     takes_column_name = False
+    is_number_to_trees = True
 
     def fit(self, site: Site) -> Fit:
         inputs, folds, clicks = yield from count_by_part(site, self.min_frequency)

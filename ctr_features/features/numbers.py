@@ -8,8 +8,11 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from ctr_features import limits
-from ctr_features.features.base import NUMERIC, Feature, Fit, Made, Site, Summarise, bounded
+from ctr_features.errors import FeatureError
+from ctr_features.features.base import NUMERIC, Feature, Fit, Made, Site, Summarise, Summary, bounded
 from ctr_features.model import steps
+
+_FLAT = 1e-5  # values are written in millionths, so under ten steps are left between 0 and this
 
 
 def log_squared_bins(site: Site, number: str) -> Generator[list[Any], list[Any], str]:
@@ -73,7 +76,20 @@ class Number(Feature):
             shift, spread = summary.low, summary.high - summary.low
             if self.scale != "minmax" and spread:
                 shift, spread = summary.mean, summary.deviation
-            value = site.add(steps.Scale, [value], None, shift, 1 / spread if spread > 1e-300 else 0.0)
+            factor = 1 / spread if spread > 1e-300 else 0.0
+            _check_not_flattened(site, summary, factor)
+            value = site.add(steps.Scale, [value], None, shift, factor)
         elif self.scale == "none":
             value = site.add(steps.Scale, [value], None, 0.0, 1.0)
         return [Made(value, "number", ("number", site.input))]
+
+
+def _check_not_flattened(site: Site, summary: Summary, factor: float) -> None:
+    extreme = max(summary.low, summary.high, key=abs)
+    if 0 < summary.typical < _FLAT * abs(extreme) and summary.typical * factor < _FLAT:
+        marker = f"{extreme:.0f}" if extreme.is_integer() and abs(extreme) < 2**53 else repr(extreme)
+        raise FeatureError(
+            f"features.{site.name}: beside the value {marker}, usual ones such as {summary.typical:g} would all be "
+            f"scaled to the same number. If it means 'missing', list \"{marker}\" in input.null_values. "
+            'If it is real, set scale = "log_standard".'
+        )

@@ -12,6 +12,7 @@ class Hour(Feature):
     numeric: bool = False
     accepts = frozenset({"time"})
     takes_column_name = False
+    is_number_to_trees = True
     part: ClassVar = "hour"
     last: ClassVar = 23
 

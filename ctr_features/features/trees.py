@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ctr_features import limits
-from ctr_features.errors import suggestion
+from ctr_features.features import xgboost_settings
 from ctr_features.features.base import KEYS, NUMERIC, Boost, Feature, FindCommon, Fit, Made, Site, bounded
 from ctr_features.features.click_rate import log_edges
 from ctr_features.model.fields import millionths
@@ -15,15 +15,6 @@ from ctr_features.model.forest import Forest, Leaf, Score, Tree
 from ctr_features.model.steps import Bins, Flag
 
 LARGEST_INPUT = 3e38  # XGBoost holds inputs in 32 bits, and refuses infinities
-ALIASES = {
-    "eta": "learning_rate",
-    "lambda": "reg_lambda",
-    "alpha": "reg_alpha",
-    "min_split_loss": "gamma",
-    "seed": "random_state",
-}
-_SET_ELSEWHERE = {"n_estimators": "count", "max_depth": "depth", "missing": "missing", "num_workers": "workers"}
-_UNSUPPORTED = {"booster", "objective", "num_parallel_tree", "early_stopping_rounds", "n_jobs", "nthread"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,12 +38,7 @@ class Trees(Feature):
     def problem(self) -> str | None:
         if self.count << self.depth > limits.TREE_LEAVES:
             return f"count x 2^depth must be {limits.TREE_LEAVES:,} at most"
-        for key in self.xgboost:
-            if key in _SET_ELSEWHERE:
-                return f"xgboost.{key} is set by trees.{_SET_ELSEWHERE[key]}. Use that"
-            if key in _UNSUPPORTED:
-                return f"xgboost.{key} cannot be changed. Remove it"
-        return _xgboost_problem(self.xgboost) if self.xgboost and self.count else None
+        return None
 
     def fit(self, site: Site) -> Fit:
         seen = list(dict.fromkeys(site.made[name].tree_input for name in self.columns))
@@ -66,7 +52,7 @@ class Trees(Feature):
         inputs += [site.add(Flag, [name], value) for name, values in flagged for value in values]
 
         max_rows = None if self.max_rows == "all" else self.max_rows
-        settings = {"max_depth": self.depth, **{ALIASES.get(key, key): value for key, value in self.xgboost.items()}}
+        settings = {"max_depth": self.depth, **xgboost_settings.canonical(self.xgboost)}
         [booster] = yield [Boost(inputs, self.missing, max_rows, self.workers, self.count, settings)]
         trees, bias, gains = read_booster(booster, self.missing, len(inputs))
         forest = site.add(Forest, inputs, trees, bias, gains)
@@ -79,22 +65,6 @@ class Trees(Feature):
             score = site.add(Score, [forest], weights)
             codes["tree_score"] = site.add(Bins, [score], log_edges(self.score_bin_width), False)
         return [Made(code, "code", ("category", code), field_name=name) for name, code in codes.items()]
-
-
-def _xgboost_problem(settings: dict[str, Any]) -> str | None:
-    """XGBoost only warns of a misspelt setting, and would refuse a wrong value after the counting."""
-    import xgboost
-
-    names = {*xgboost.XGBRegressor().get_params(), *ALIASES}
-    for key, value in settings.items():
-        if key not in names:
-            return f"xgboost.{key} is not a setting. {suggestion(key, names).rstrip('.')}"
-        if not key.endswith("_constraints"):  # those depend on the number of inputs
-            try:
-                xgboost.train({key: value, "verbosity": 0}, xgboost.DMatrix([[0], [1]], [0, 1]), 1)
-            except ValueError as error:
-                return f"xgboost.{key} cannot be {value!r}: {str(error).splitlines()[0]}"
-    return None
 
 
 def read_booster(booster: dict[str, Any], missing: float | None, width: int) -> tuple[list[Tree], float, list[float]]:

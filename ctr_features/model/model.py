@@ -10,7 +10,7 @@ from typing import Any
 from ctr_features.errors import FeatureError
 from ctr_features.model import format_1
 from ctr_features.model.cross_fitting import ClickRate, Count, CrossFitted, Digest, Period
-from ctr_features.model.fields import Field
+from ctr_features.model.fields import Field, Pair
 from ctr_features.model.forest import Forest, Leaf, Score, Tree
 from ctr_features.model.lookups import Dictionary
 from ctr_features.model.schema import Column, CrossFitting, Input, Split
@@ -52,6 +52,16 @@ class Model:
         """Where each group begins in formats that have one range of indices for the whole row."""
         widths = list(self.widths.values())
         return {group: sum(widths[:position]) for position, group in enumerate(self.widths)}
+
+    @cached_property
+    def filler(self) -> Pair | None:
+        """What the first field holds in a libffm row that would be all zeros. None if no row can be.
+
+        libffm divides a row by its norm, so one such row would make its loss NaN. The value is one millionth.
+        """
+        if self.fitted_format == 1 or not all(each.has_values for each in self.fields):
+            return None
+        return (0 if self.fields[0].is_bag else self.fields[0].code_index(0)), 1
 
     @property
     def forest(self) -> Forest | None:

@@ -28,6 +28,8 @@ class Input:
     names: list[str] = field(default_factory=list)  # the cells of a file with no header, in order
     header: Literal["auto", "none", "ignore"] = "auto"
     separator: str | None = None
+    quotes: bool = True
+    empty_rows: Literal["skip", "keep"] | None = None  # lines of nothing but separators
     max_bad_share: float = field(default=0.01, metadata={"range": (0, 1)})
 
 

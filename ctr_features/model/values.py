@@ -6,7 +6,8 @@ A missing text is "", a missing list is (), and any other missing value is None.
 import json
 import math
 import re
-from collections.abc import Callable, Collection, Mapping
+import struct
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from numbers import Integral, Real
@@ -19,6 +20,8 @@ from ctr_features.model.times import EPOCH_UNITS, LAST_EPOCH_SECOND, parse_time
 DECIMAL = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 NOT_FINITE = r"(?i:[+-]?(?:nan|inf|infinity))"
 DIGITS = r"[0-9]{1,38}"
+# A fraction can serve as a text where Java and Python print the same digits for it.
+SMALLEST_FRACTION, LONGEST_FRACTION = 1e-6, 16
 LABELS = {
     1: ["1", "+1", "1.0", "1.00", "true", "yes"],
     0: ["0", "0.0", "0.00", "false", "no"],
@@ -31,6 +34,7 @@ _LABEL_OF = {spelling: max(label, 0) for label, spellings in LABELS.items() for 
 _is_decimal = re.compile(DECIMAL).fullmatch
 _is_not_finite = re.compile(NOT_FINITE).fullmatch
 _is_digits = re.compile(DIGITS).fullmatch
+_JSON_STRING = re.compile(r"""(["'])((?:(?!\1)[^\\]|\\.)*+)\1""", re.DOTALL)
 _is_integer = re.compile(r"([+-]?[0-9]+)(?:\.0)?").fullmatch
 
 
@@ -38,7 +42,7 @@ def complaint(column: Column) -> str:
     """What is wrong with a value that a column cannot hold, and what to do about it."""
     marker = "if it means 'missing', list it in input.null_values"
     return {
-        "text": "is not text or a whole number. Declare the column as a number or a list if it is one",
+        "text": "is not text, or a number of up to 15 digits. Declare the column as a number or a list if it is one",
         "integer": f"is not a 64-bit integer. Correct it or, {marker}",
         "big_integer": f"is not an id of up to 38 digits. Correct it or, {marker}",
         "number": f"is not a number. Write it like 1234.5, with no unit or grouping, or, {marker}",
@@ -48,25 +52,46 @@ def complaint(column: Column) -> str:
     }[column.type]
 
 
+def null_numbers(null_values: Collection[str]) -> list[float]:
+    """The null markers that are numbers. A fraction is there twice, as a 32-bit column holds it only roughly."""
+    numbers = [float(marker) for marker in null_values if _is_decimal(marker) and math.isfinite(float(marker))]
+    return [*numbers, *(struct.unpack("f", struct.pack("f", each))[0] for each in numbers if not each.is_integer())]
+
+
+def null_fractions(null_values: Collection[str]) -> list[float]:
+    """The floats that are missing in a column of any type. Whole ones are found by their text."""
+    return [number for number in null_numbers(null_values) if not number.is_integer()]
+
+
+def null_amounts(column: Column, null_values: Collection[str]) -> list[float]:
+    """The values that are missing in a numeric column, however they are spelled."""
+    if column.numbers_as_written or column.type not in ("integer", "number"):
+        return []
+    return [number for number in null_numbers(null_values) if column.type == "number" or _is_whole(number)]
+
+
 def value_reader(column: Column, null_values: Collection[str]) -> Callable[[Any], Any]:
     """A function from a cell, as text or as a Python value, to the column's typed value."""
-    nulls = frozenset(null_values)
+    nulls: frozenset[str | float] = frozenset([*null_values, *null_fractions(null_values)])
+    amounts = frozenset(null_amounts(column, null_values))
     convert = _CONVERTERS[column.type]
     missing: Any = {"text": "", "big_integer": "", "list": ()}.get(column.type)
     is_text, is_integer = column.type == "text", column.type == "integer"
 
     def read(cell: Any) -> Any:
-        if is_text and type(cell) is str and (text := cell.strip(" ")) and text not in nulls:
+        if is_text and type(cell) is str and (text := cell.strip(" ")) and text not in nulls and text.isascii():
             return text
         if is_integer and type(cell) is int and not nulls and -(2**63) <= cell < 2**63:
             return cell
         try:
             plain = _plain(cell, nulls)
             value = missing if plain is None else convert(plain, column)
-        except (ValueError, TypeError, OverflowError):
+            if column.type == "list":
+                value = tuple(_text(item, column) for each in value if (item := _plain(each, nulls)) is not None)
+            elif value in amounts:
+                value = None
+        except (ValueError, TypeError, OverflowError, RecursionError):
             raise FeatureError(f"column {column.name!r}: {cell!r:.80} {complaint(column)}.") from None
-        if column.type == "list":
-            value = tuple(item for item in value if item and item not in nulls)
         if column.required and value == missing:
             raise FeatureError(f"column {column.name!r}: the value {MISSING_COMPLAINT}.")
         return value
@@ -74,25 +99,34 @@ def value_reader(column: Column, null_values: Collection[str]) -> Callable[[Any]
     return read
 
 
+def is_label(cell: str) -> bool:
+    return cell.strip().lower() in _LABEL_OF
+
+
 def read_label(cell: Any, name: str, null_values: Collection[str]) -> int | None:
-    plain = _plain(cell, null_values)
+    plain = _plain(cell, [*null_values, *null_fractions(null_values)] if null_values else ())
     if plain is None:
         return None
-    if (label := _LABEL_OF.get(str(plain).lower())) is None:
+    if (label := _LABEL_OF.get(str(int(plain) if _is_whole(plain) else plain).lower())) is None:
         raise FeatureError(f"column {name!r}: {cell!r:.80} {LABEL_COMPLAINT}.")
     return label
 
 
-def _plain(cell: Any, nulls: Collection[str]) -> Any:
+def _plain(cell: Any, nulls: Collection[str | float]) -> Any:
     """The cell as a built-in value, or None where it is missing."""
     if hasattr(cell, "tolist"):  # numpy's scalars and arrays
         cell = cell.astype("datetime64[s]").tolist() if type(cell).__name__ == "datetime64" else cell.tolist()
     if isinstance(cell, str | Decimal):
-        text = str(cell).strip(" ")
+        # Half of a surrogate pair, as where JSON cuts an emoji short, becomes "?", as it does in Java.
+        text = str(cell).strip(" ").encode(errors="replace").decode()
         return text if text and text not in nulls else None
     if type(cell).__name__ in ("NAType", "NaTType") or (isinstance(cell, float) and math.isnan(cell)):
         return None
-    return None if _is_whole(cell) and str(int(cell)) in nulls else cell
+    if not nulls:
+        return cell
+    if _is_whole(cell) or type(cell) in (bool, date):
+        return None if str(int(cell) if _is_whole(cell) else cell).lower() in nulls else cell
+    return None if type(cell) is float and cell in nulls else cell
 
 
 def _is_whole(cell: Any) -> bool:
@@ -105,7 +139,10 @@ def _text(cell: Any, _: Column) -> str:
     if _is_whole(cell):
         return str(int(cell))
     if isinstance(cell, str) or type(cell) is date:
-        return str(cell).strip(" ")
+        return str(cell)
+    is_printable = type(cell) is float and SMALLEST_FRACTION <= abs(cell) < 2**53
+    if is_printable and len(text := format(Decimal(repr(cell)), "f")) <= LONGEST_FRACTION:
+        return text
     raise TypeError
 
 
@@ -141,6 +178,8 @@ def _time(cell: Any, column: Column) -> int:
         return math.floor((cell if cell.tzinfo else cell.replace(tzinfo=UTC)).timestamp())
     if isinstance(cell, date):
         return parse_time(cell.isoformat(), "iso")
+    if isinstance(cell, bool):
+        raise TypeError
     if column.format not in EPOCH_UNITS:
         return parse_time(_text(cell, column), column.format)
     number = _number(cell, column)
@@ -149,12 +188,21 @@ def _time(cell: Any, column: Column) -> int:
     return seconds
 
 
-def _list(cell: Any, column: Column) -> list[str]:
-    if isinstance(cell, str):
-        cell = json.loads(cell) if cell.startswith("[") and cell.endswith("]") else cell.split(column.separator)
-    if isinstance(cell, Mapping | bytes):
-        raise TypeError
-    return [_text(item, column) for item in ([cell] if _is_whole(cell) else cell) if item is not None]
+def _list(cell: Any, column: Column) -> Iterable[Any]:
+    """The items, not yet as texts."""
+    if isinstance(cell, Iterable) and not isinstance(cell, str | Mapping | bytes):
+        return cell
+    text = _text(cell, column)
+    if not (text.startswith("[") and text.endswith("]")):
+        return text.split(column.separator)
+    as_json = _JSON_STRING.sub(_double_quoted, text) if "'" in text else text
+    return json.loads(as_json, parse_float=str if column.numbers_as_written else None, strict=False)
+
+
+def _double_quoted(string: re.Match[str]) -> str:
+    """pandas saves a list's items in single quotes."""
+    inside = re.sub(r'\\.|"', lambda found: {'"': '\\"', "\\'": "'"}.get(found[0], found[0]), string[2])
+    return f'"{inside}"'
 
 
 _CONVERTERS: dict[str, Callable[[Any, Column], Any]] = {

@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from ctr_features import limits
 from ctr_features.errors import FeatureError, suggestion
-from ctr_features.features import KINDS
-from ctr_features.features.base import Feature, bounded
+from ctr_features.features import KINDS, xgboost_settings
+from ctr_features.features.base import NUMERIC, Feature, bounded
 from ctr_features.features.trees import Trees
 from ctr_features.formats import FORMATS, FormatName
 from ctr_features.model.fields import Indexing
@@ -201,8 +201,21 @@ class _Uses:
             if self.types[name] not in ("text", "integer", "big_integer", "list"):
                 raise FeatureError(f"trees.flags: {name!r} must be a text, integer or list column.")
         if trees.count:
+            if problem := xgboost_settings.problem(trees.xgboost, self._number_inputs(inputs)):
+                raise FeatureError(f"trees.xgboost.{problem}.")
             trees = dataclasses.replace(trees, columns=inputs, flags=flags)
             self._register(Use(trees, "[trees]", "[trees]", [*inputs, *(flags or ())]), None)
+
+    def _number_inputs(self, references: list[str]) -> int:
+        """How many inputs the trees have before their flags, whose number only the log can tell."""
+        uses, numbers = {use.reference: use for use in self.uses}, set()
+        for name in references:
+            use = uses.get(name)
+            if use and use.feature.accepts == NUMERIC:  # the trees see its input, and not its bins
+                numbers.add(use.inputs[0])
+            elif use.feature.is_number_to_trees if use else self.types[name] in NUMERIC:
+                numbers.add(name)
+        return len(numbers)
 
     def _register(self, use: Use, short_name: str | None) -> None:
         if use.reference in self.types or (

@@ -12,8 +12,13 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.dataset
 
-from ctr_features import layout, limits
+from ctr_features import limits
 from ctr_features.errors import FeatureError
+from ctr_features.logs.cells import SEPARATORS, Dialect
+from ctr_features.logs.heads import HEAD_LINES, file_kind, head_lines, is_filled
+from ctr_features.logs.json_lines import is_json, json_objects
+from ctr_features.logs.layout import usual_width
+from ctr_features.logs.names import dotted_names
 from ctr_features.model.values import DECIMAL
 
 _ROWS = 10_000
@@ -56,20 +61,20 @@ def sample_log(log: str) -> LogSample:
 
 def _rows(file: Path) -> tuple[list[dict[str, Any]], bool]:
     with file.open("rb") as raw:
-        kind = layout.file_kind(raw.read(8))
+        kind = file_kind(raw.read(8))
     if kind in ("parquet", "orc"):
-        return list(map(layout.dotted_names, pyarrow.dataset.dataset(file, format=kind).head(_ROWS).to_pylist())), True
+        return list(map(dotted_names, pyarrow.dataset.dataset(file, format=kind).head(_ROWS).to_pylist())), True
     with {"gzip": gzip.open, "bzip2": bz2.open}.get(kind, open)(file, "rb") as stream:  # type: ignore[operator]
         head = stream.read(_BYTES)
-    if not (lines := layout.head_lines(head, len(head) < _BYTES, str(file), _ROWS)):
+    if not (lines := list(filter(is_filled, head_lines(head, len(head) < _BYTES, str(file), _ROWS)))):
         return [], True
-    if layout.is_json(lines):
-        return list(map(layout.dotted_names, layout.json_objects(lines))), True
+    if is_json(lines[0]):
+        return list(map(dotted_names, json_objects(lines))), True
 
-    first = lines[: layout.HEAD_LINES]
-    separator = max(layout.SEPARATORS, key=lambda separator: layout.usual_width(first, separator))
-    width = layout.usual_width(first, separator)
-    rows = [cells for line in lines if len(cells := layout.split_cells(line, separator)) == width]
+    first = lines[:HEAD_LINES]
+    dialect = max(map(Dialect, SEPARATORS), key=lambda dialect: usual_width(first, dialect))
+    width = usual_width(first, dialect)
+    rows = [cells for line in lines if len(cells := dialect.split(line)) == width]
     while len(rows) > 1 and width > 2 and not any(rows[0][1:]):  # a title, padded by a spreadsheet
         rows.pop(0)
     has_header = not any(re.fullmatch(DECIMAL, cell.strip()) or cell.lower() in ("true", "false") for cell in rows[0])

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ctr_features.errors import FeatureError
-from ctr_features.layout import find_path, is_inside
+from ctr_features.logs.names import find_path, is_inside
 from ctr_features.model.cross_fitting import CrossFitted
-from ctr_features.model.fields import ONE
+from ctr_features.model.fields import ONE, Pair
 from ctr_features.model.forest import Forest, Leaf
 from ctr_features.model.schema import fold_name
 from ctr_features.model.steps import Function, Step
@@ -181,6 +181,13 @@ def leaf_codes(forest: Forest, inputs: Sequence[Factor]) -> np.ndarray:
             nodes = children.take(2 * nodes + goes_left)
         found[start : start + len(some)] = codes.take(nodes)
     return found
+
+
+def with_filler(fields: Sequence[Factor], filler: Pair) -> Factor:
+    """The first field, with `filler` in each row whose values are all zero."""
+    has_value = [np.array([any(v for _, v in pairs) for pairs in distinct], bool)[codes] for codes, distinct in fields]
+    codes, distinct = fields[0]
+    return Factor(np.where(np.any(has_value, axis=0), codes, len(distinct)), [*distinct, (filler,)])
 
 
 def gather(fields: Sequence[Factor], starts: Sequence[int]) -> Batch:

@@ -63,7 +63,10 @@ class Encoder:
 
     def encode(self, row: Mapping[str, Any]) -> Features:
         indices, values, fields = features = Features([], [], [])
-        for position, pairs in enumerate(self._pieces(row, self._pair_makers)):
+        pieces = self._pieces(row, self._pair_makers)
+        if (filler := self.model.filler) and not any(value for pairs in pieces for _, value in pairs):
+            pieces[0] = [filler]
+        for position, pairs in enumerate(pieces):
             for index, value in pairs:
                 indices.append(index + self._starts[position])
                 values.append(value / ONE)
@@ -98,7 +101,10 @@ class Encoder:
 
     def encode_batch(self, rows: Any) -> Batch:
         """`rows` is a list of dicts, a pandas frame or an Arrow table."""
-        return batches.gather(self._factors(batches.Columns(rows, self.columns), self._pair_makers), self._starts)
+        fields = self._factors(batches.Columns(rows, self.columns), self._pair_makers)
+        if filler := self.model.filler:
+            fields[0] = batches.with_filler(fields, filler)
+        return batches.gather(fields, self._starts)
 
     def lines(self, rows: Any, format: str | None = None) -> list[str]:
         output, makers = self._line_makers(format)

@@ -6,7 +6,7 @@ from operator import getitem
 from typing import Any
 
 from ctr_features.errors import FeatureError, suggestion
-from ctr_features.layout import dotted_names, find_path, is_inside
+from ctr_features.logs.names import dotted_names, find_path, is_inside
 
 
 def find_cell(row: Mapping[str, Any], name: str, required: bool = True) -> Any:

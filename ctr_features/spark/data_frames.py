@@ -51,8 +51,9 @@ def fit(data: DataFrame, recipe: Recipe) -> tuple[Model, Tables, dict[str, Any] 
         frame, position = rows.frame.pinned("monotonically_increasing_id()")
         rows = replace(rows, frame=frame, identity=position)
 
-    def accept(labels: Any) -> None:
+    def accept(labels: Any) -> bool:
         check_one_kind_of_negative({int(label) for label, _ in labels}, SOURCE, recipe.input.label)
+        return True
 
     rider = Rider(_checked(rows), f"CAST({rows.signed_label} AS STRING)", accept)
     engine = SparkEngine(recipe, lambda: rows, SOURCE, _Warning(), rider)

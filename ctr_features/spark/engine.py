@@ -50,7 +50,7 @@ class SparkEngine:
         self.steps: list[Step] = []
         self.slots = count()
         self.table_parts: dict[str, list[DataFrame]] = defaultdict(list)
-        self.counted: dict[str, Counted] = {}  # by input
+        self.counted: dict[str, list[tuple[CountValues, Counted]]] = defaultdict(list)  # by input
         self.facts: dict[str, Any] = {"slots": {}}
         self.table_rows = 0
         self.booster: dict[str, Any] | None = None
@@ -76,10 +76,10 @@ class SparkEngine:
         """With a model, only the rows that it uses."""
         tables = {}
         for name, parts in self.table_parts.items():
-            table = reduce(DataFrame.union, parts).where("code IS NOT NULL" if name == "values" else "true")
             steps = model.steps if model else self.steps
             slots = [s.slot for s in steps if isinstance(s, Lookup | Tags) and getattr(s, "table", "values") == name]
             if slots:
+                table = reduce(DataFrame.union, parts).where("code IS NOT NULL" if name == "values" else "true")
                 tables[name] = table.where(f"slot IN ({', '.join(map(str, slots))})").select(*_TABLE_COLUMNS[name])
         return tables
 
@@ -102,7 +102,7 @@ class SparkEngine:
                 with self.progress.stage("count"):
                     counted |= self._count_pass(batch, are_lists)
         for slot, request in numbered.items():
-            self.counted.setdefault(request.input, counted[slot])
+            self.counted[request.input].append((request, counted[slot]))
             self.facts["slots"][str(slot)] = counted[slot]._asdict() | {"commonest": counted[slot].commonest[:3]}
         self._add_table_rows(sum(counted[slot].kept for slot in numbered))
         return [counted[slot] for slot in numbered]
@@ -116,9 +116,10 @@ class SparkEngine:
             keys[_NOTES] = rider.note if rider else "'rows'", CountValues("", 1, 1, lists_values=True)
         counts = count_values(values, keys, are_lists)
         self.table_parts["values"].append(counts.table)
+        if rider and not rider.accept(counts.counted[_NOTES].commonest):
+            self.table_parts["values"].pop().unpersist()
+            return self._count_pass(requests, are_lists)
         if is_first:
-            if rider:
-                rider.accept(counts.counted[_NOTES].commonest)
             self._set_totals(counts.counted[_NOTES].total, counts.clicks)
         return counts.counted
 
@@ -142,13 +143,19 @@ class SparkEngine:
 
     def _find_common(self, requests: Sequence[FindCommon]) -> list[list[str]]:
         least = {request.input: math.ceil(request.share * self.facts["rows"]) for request in requests}
-        self._count([CountValues(name, rows, rows) for name, rows in least.items() if name not in self.counted])
-        answers = []
-        for request in requests:
-            counted = self.counted[request.input]
-            counts = dict(counted.commonest) | {"": counted.missing}
-            answers.append([value for value, rows in counts.items() if rows >= least[request.input]])
-        return answers
+        uncounted = [name for name, rows in least.items() if self._listing(name, rows) is None]
+        self._count([CountValues(name, least[name], least[name], lists_values=True) for name in uncounted])
+        return [self._listing(request.input, least[request.input]) or [] for request in requests]
+
+    def _listing(self, name: str, least: int) -> list[str] | None:
+        """The values seen this often, if any count so far has listed them all."""
+        for request, counted in self.counted[name]:
+            is_cut_short = len(counted.commonest) < counted.kept or counted.kept == request.limit
+            if request.min_frequency <= least and not (is_cut_short and counted.commonest[-1][1] >= least):
+                counts = dict(counted.commonest) | {"": counted.missing}
+                common = [value for value, rows in counts.items() if rows >= least]
+                return sorted(common, key=lambda value: (-counts[value], value))
+        return None
 
     def _summarise(self, requests: Sequence[Summarise]) -> list[Summary]:
         with self.progress.stage("summarise"):

@@ -1,7 +1,8 @@
 """Tells what each input file is from its content, whatever its name."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from py4j.protocol import Py4JJavaError
@@ -9,13 +10,20 @@ from pyspark.sql import SparkSession
 
 from ctr_features import limits
 from ctr_features.errors import FeatureError
-from ctr_features.layout import HEAD_LINES, file_kind, head_lines
+from ctr_features.logs.heads import HEAD_LINES, file_kind, head_lines
 from ctr_features.spark.failures import java_trace
+from ctr_features.spark.parts import write_parts
 from ctr_features.spark.storage import File, Storage, in_parallel, shown, unglobbed
 
 _SUFFIXES = {"gzip": ".gz", "bzip2": ".bz2"}
 _COMPRESSED_NAME = re.compile(r"\.(gz|bz2|zst|zstd|lz4|snappy|deflate)$")
 _UNPACK_ABOVE = 8 << 20
+_BY_CATALOG = "Give its name in the catalog, as table:database.name, to a Spark that has its package"
+_TABLE_MARKERS = {
+    "_delta_log": ("a Delta table", "Give it as 'table:delta.`{}`' to a Spark that has Delta Lake"),
+    ".hoodie": ("a Hudi table", _BY_CATALOG),
+    "_spark_metadata": ("a streaming sink", "Give it as 'table:parquet.`{}`', with json or orc if that is its format"),
+}
 
 
 class Source(NamedTuple):
@@ -45,7 +53,34 @@ def list_files(storage: Storage, patterns: Sequence[str]) -> list[File]:
             cause = "holds no files" if storage.exists(pattern) else "does not exist, and matches no file"
             raise FeatureError(f"{pattern} {cause}. Check the path.")
         files.update(found)
+    _refuse_table_folders(storage, files)
     return sorted(files)
+
+
+def _refuse_table_folders(storage: Storage, files: Iterable[File]) -> None:
+    """Such a folder also holds files that were removed or never committed, and only its log says which."""
+    folders: set[str] = set()
+    for file in files:
+        folder = file.path
+        while (folder := folder.rpartition("/")[0]).partition(":")[2].strip("/") and folder not in folders:
+            folders.add(folder)
+        if file.name.endswith(".metadata.json") and file.path.endswith(f"/metadata/{file.name}"):
+            raise _table_folder(file.path.removesuffix(f"/metadata/{file.name}"), "an Iceberg table", _BY_CATALOG)
+
+    def refuse(folder: str) -> None:
+        for marker, (what, way_in) in _TABLE_MARKERS.items():
+            with suppress(Py4JJavaError):  # a folder above the input may be closed to us
+                if storage.exists(f"{folder}/{marker}"):
+                    raise _table_folder(folder, what, way_in)
+
+    in_parallel(refuse, sorted(folders))
+
+
+def _table_folder(folder: str, what: str, way_in: str) -> FeatureError:
+    return FeatureError(
+        f"{shown(folder)} is {what}. Read as plain files, it would give rows that were removed or never committed. "
+        f"{way_in.format(shown(folder))}."
+    )
 
 
 def inspect(storage: Storage, file: File) -> Source:
@@ -100,7 +135,7 @@ def unpack(spark: SparkSession, storage: Storage, sources: list[Source], cores: 
             if is_misnamed:
                 storage.concatenate([source.path], f"{copy}/data", source.codec)
             else:
-                spark.read.text(unglobbed(source.path)).write.mode("overwrite").option("compression", "none").text(copy)
+                write_parts(storage, spark.read.text(unglobbed(source.path)), copy, "text", compression="none")
         except Exception as error:
             if is_corruption(error):
                 raise unreadable(source.name) from None

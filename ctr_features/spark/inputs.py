@@ -1,8 +1,10 @@
 """The logs that a run is given."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
+
+from py4j.protocol import Py4JError
 
 from ctr_features import demo
 from ctr_features.errors import FeatureError
@@ -13,6 +15,7 @@ from ctr_features.spark.failures import MORE_MEMORY
 from ctr_features.spark.log import Log
 from ctr_features.spark.output import OutputFolder
 from ctr_features.spark.session import Cluster
+from ctr_features.spark.watch import FileWatch
 
 
 class Inputs:
@@ -26,6 +29,8 @@ class Inputs:
             name: Log(cluster, name, paths, plan, name == "train", options.skip_bad_rows)
             for name, paths in options.inputs.items()
         }
+        self.watch = FileWatch(cluster.storage)
+        self.watch.add(file.path for log in self.logs.values() if log.is_repeatable for file in log.files)
         size = sum(log.size for log in self.logs.values())
         if cluster.is_local and cluster.heap_bytes < min(2 << 30, 2 * size):
             progress.note(
@@ -41,12 +46,15 @@ class Inputs:
                     raise FeatureError(f"The output would be read as part of the input {path}. Put it elsewhere.")
 
     @property
-    def training_identity(self) -> Any:
-        """What changes if the training log does. None for a table with no files, which could change unseen."""
+    def are_repeatable(self) -> bool:
+        return all(log.is_repeatable for log in self.logs.values())
+
+    def identity(self, name: str) -> Any:
+        """What changes whenever a log does, if it is repeatable."""
         if self.options.demo:
             return "demo"
-        log = self.logs["train"]
-        return [log.paths if log.table else None, log.files] if log.files else None
+        log = self.logs[name]
+        return [log.definition, [(file.path, self.watch.versions.get(file.path)) for file in log.files]]
 
     def open(self, scratch: str) -> None:
         plan = self.plan
@@ -68,10 +76,13 @@ class Inputs:
                 log.surveyed()
 
     @contextmanager
-    def naming_damaged_files(self) -> Iterator[None]:
+    def blaming_files(self) -> Iterator[None]:
+        """Where a failure comes of a file that is damaged or has changed, say so."""
         try:
             yield
         except Exception as error:
+            with suppress(Py4JError, ConnectionError):  # Spark may be gone
+                self.watch.check()
             for log in self.logs.values():
                 log.blame(error)
             raise

@@ -8,22 +8,23 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from urllib.parse import unquote
 
-from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
 
 from ctr_features import sql
 from ctr_features.errors import FeatureError
 from ctr_features.model.schema import Plan
 from ctr_features.options import TABLE_PREFIX
-from ctr_features.spark import files
+from ctr_features.spark import catalog, files
 from ctr_features.spark.failures import is_from_spark
+from ctr_features.spark.file_scans import file_scans
 from ctr_features.spark.files import File, Source
 from ctr_features.spark.rows import Rows
-from ctr_features.spark.scans import POSITION, SPLIT, Reading, Scan, TextScan, file_scans, read_scan, read_scans
+from ctr_features.spark.scans import HEADING, OPEN, POSITION, SPLIT, Reading, Scan, read_scan, read_scans
 from ctr_features.spark.session import Cluster
 from ctr_features.spark.storage import in_parallel, shown, unglobbed
 from ctr_features.spark.survey import Notes, Rider, Split, Survey, check_one_kind_of_negative, note_sql
-from ctr_features.spark.values import any_fails, first_reason
+from ctr_features.spark.text_scans import DelimitedScan, TextScan
+from ctr_features.spark.values import any_fails, first_kind, first_reason
 
 
 @dataclass
@@ -36,6 +37,8 @@ class Log:
     skips_bad_rows: bool
     sources: list[Source] = field(default_factory=list)
     survey: Survey | None = None
+    _scans: list[Scan] = field(default_factory=list)
+    _ranks: dict[str, int] = field(default_factory=dict)  # of each file that Spark reads, in the input's order
     _readings: dict[bool, Reading] = field(default_factory=dict)
 
     @property
@@ -51,23 +54,49 @@ class Log:
         return tables[0] if tables else None
 
     @cached_property
+    def definition(self) -> list[str] | None:
+        return catalog.repeatable_definition(self.cluster.spark, self.table) if self.table else []
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether its files alone decide its rows and their order. Any other table or view is copied once."""
+        return self.definition is not None
+
+    @cached_property
     def files(self) -> list[File]:
         if self.table:
             paths = sorted(map(_plain_path, self._table_data.inputFiles()))
             return [file for found in in_parallel(self.cluster.storage.files, paths) for file in found]
         return files.list_files(self.cluster.storage, self.paths)
 
-    @property
+    @cached_property
     def size(self) -> int:
-        return sum(file.size for file in self.sources or self.files)
+        """Once it is open, of what Spark reads."""
+        return sum(file.size for file in self.files)
+
+    @property
+    def headings(self) -> int:
+        """How many titles and headers were dropped."""
+        at_tops = sum(len(scan.layout.headings) for scan in self._scans if isinstance(scan, DelimitedScan))
+        return at_tops + self.surveyed().headings
 
     def open(self, scratch: str) -> None:
         cluster = self.cluster
-        if not self.table:
+        read: Sequence[File | Source] = self.files
+        if self.table:
+            scan = Scan(self._table_data, f"table {self.table}")
+            if not self.is_repeatable:
+                with cluster.adapting():
+                    scan, read = catalog.copy_table(cluster.storage, scan, self.plan, self.needs_label, scratch)
+            self._scans = [scan]
+        else:
             inspected = in_parallel(lambda file: files.inspect(cluster.storage, file), self.files)
             if not (sources := [source for source in inspected if source.head]):
                 raise self._empty()
-            self.sources = files.unpack(cluster.spark, cluster.storage, sources, cluster.cores, scratch)
+            read = self.sources = files.unpack(cluster.spark, cluster.storage, sources, cluster.cores, scratch)
+            self._scans = file_scans(cluster.spark, self.sources, self.plan)
+        self._ranks = {file.path: rank for rank, file in enumerate(read)}
+        self.size = sum(file.size for file in read)
         self._reading()  # a wrong layout is refused now, before any long work
 
     def rider(self) -> Rider:
@@ -86,14 +115,14 @@ class Log:
         """The good rows. A row's identity is its number among them, however the files divide them."""
         survey = self.surveyed()
         rows = self._reading().rows
-        if survey.rejected:
+        if not survey.all_good:
             rows = rows.where(f"NOT {any_fails(rows.checks)}")
         table = sql.integers(survey.starts, "BIGINT")
         frame, identity = rows.frame.pinned(f"{table}[spark_partition_id()] + {POSITION}")
         return replace(rows, frame=frame, identity=identity)
 
     def rejected_rows(self) -> DataFrame:
-        return reduce(DataFrame.union, map(self._bad_rows, self._scans))
+        return reduce(DataFrame.union, map(self._bad_rows, self._scans)).drop("kind")
 
     def blame(self, error: Exception) -> None:
         """If a pass failed on a damaged file, name the file. Spark 3.5 does not."""
@@ -110,21 +139,7 @@ class Log:
 
     @cached_property
     def _table_data(self) -> DataFrame:
-        try:
-            return self.cluster.spark.table(self.table or "")
-        except AnalysisException:
-            raise FeatureError(f"The catalog has no table {self.table!r}. Write it as table:database.name.") from None
-
-    @cached_property
-    def _scans(self) -> list[Scan]:
-        if self.table:
-            return [Scan(self._table_data, f"table {self.table}")]
-        return file_scans(self.cluster.spark, self.sources, self.plan)
-
-    @cached_property
-    def _ranks(self) -> dict[str, int]:
-        paths = [source.path for source in self.sources] or [file.path for file in self.files]
-        return {path: rank for rank, path in enumerate(paths)}
+        return catalog.open_table(self.cluster.spark, self.table or "")
 
     def _reading(self) -> Reading:
         all_usual = bool(self.survey and self.survey.all_usual)
@@ -136,24 +151,30 @@ class Log:
         start, _, uri = text.partition(" ")
         return Split(self._ranks.get(_plain_path(uri), 0), int(start))
 
-    def _accept(self, notes: Notes) -> None:
+    def _accept(self, notes: Notes) -> bool:
         survey = Survey(notes, self._split)
         if not survey.read:
             raise self._empty()
         allowed = math.floor(self.plan.input.max_bad_share * survey.read + 1e-9) if self.skips_bad_rows else 0
-        if survey.rejected > min(allowed, survey.read - 1):
+        if survey.rejected > min(allowed, survey.read - 1) or OPEN in survey.first_splits:
             raise self._bad_row_error(survey)
         check_one_kind_of_negative(survey.labels, self.source, self.plan.input.label)
         self.survey = survey
+        return survey.all_good
 
     def _bad_row_error(self, survey: Survey) -> FeatureError:
+        cannot_skip = self.skips_bad_rows and OPEN in survey.first_splits
+        kinds = [OPEN] if cannot_skip else list(survey.first_splits)
         scan = self._scans[0]
         if self.sources:  # only the first bad file is read again
-            [scan] = file_scans(self.cluster.spark, [self.sources[survey.bad_splits[0].file_rank]], self.plan)
-        bad = self._bad_rows(scan).orderBy("file", "line").first()
+            first = min(survey.first_splits[kind] for kind in kinds)
+            [scan] = file_scans(self.cluster.spark, [self.sources[first.file_rank]], self.plan)
+        bad = self._bad_rows(scan).where(sql.among("kind", kinds)).orderBy("file", "line").first()
         assert bad
         place = f"{bad.file}, {'line' if isinstance(scan, TextScan) else 'row'} {bad.line}: {bad.reason}."
         count = f"{survey.rejected:,} of {survey.read:,} rows {'is' if survey.rejected == 1 else 'are'} bad"
+        if bad.kind == OPEN:
+            return FeatureError(place + " It cannot be skipped, as its row may go on below it." * cannot_skip)
         if self.skips_bad_rows:
             limit = self.plan.input.max_bad_share
             return FeatureError(f"{count}, more than input.max_bad_share ({limit:g}) allows. The first is in {place}")
@@ -166,15 +187,17 @@ class Log:
         places = []
         for split, length in sorted(lengths, key=lambda row: self._split(row.split)):
             rank = self._split(split).file_rank
-            name = self.sources[rank].name if self.sources else shown(_plain_path(split.partition(" ")[2])) or scan.name
+            name = self.sources[rank].name if self.sources else shown(_plain_path(split.partition(" ")[2]))
+            if not self.is_repeatable:  # its copy's files mean nothing to the user
+                name, rank = scan.name, 0
             places.append(f"({sql.literal(split)}, {sql.literal(name)}, {lines_before[rank] + 1}L)")
             lines_before[rank] += length
         starts = self.cluster.spark.sql(f"SELECT * FROM VALUES {', '.join(places)} AS starts(split, file, first)")
         rows, split, found = read_scan(scan, self.plan, self.needs_label, SPLIT)
-        bad = rows.frame.select([first_reason(rows.checks), split, found.line, found.text])
-        bad = bad.toDF("reason", "split", "position", "text").where("reason IS NOT NULL")
+        bad = rows.frame.select([first_kind(rows.checks), first_reason(rows.checks), split, found.line, found.text])
+        bad = bad.toDF("kind", "reason", "split", "position", "text").where(f"kind <> '{HEADING}'")
         return bad.join(starts.hint("broadcast"), "split").selectExpr(
-            "file", "first + position AS line", "reason", "text"
+            "file", "first + position AS line", "reason", "text", "kind"
         )
 
     def _empty(self) -> FeatureError:

@@ -53,6 +53,7 @@ def describe_rows(run: Sets) -> dict[str, Any]:
         inputs[name] = {
             "paths": ["(demo)"] if options.demo else list(log.paths),
             "files": len(log.files),
+            "titles_and_headers": log.headings,
             "read": survey.read,
             "rejected": survey.rejected,
             "written": rows,

@@ -1,115 +1,147 @@
-"""The output folder. Only its manifest says that a run is whole, and an earlier result is never left half replaced."""
+"""The output folder. Only its manifest says that a result is whole, and only files that one lists are ever replaced."""
 
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ctr_features.errors import FeatureError
-from ctr_features.spark.storage import Storage, shown
+from ctr_features.spark import commit
+from ctr_features.spark.commit import MANIFEST, WORK
+from ctr_features.spark.lock import FolderLock
+from ctr_features.spark.storage import File, Storage, in_parallel, shown
 
-MANIFEST = "manifest.json"
 TOOL = "ctr-features"
-_WORK = "_unfinished"
+_SAVED_MODEL = f"{WORK}/saved-model.json"  # where an unfinished run has put its model, and what it was fitted from
+# Up to release 1.1.0, a manifest listed folders, and not the files in them.
+_WRITTEN_BY_1_1 = re.compile(
+    r"[^/]+|([^/]+)/part-[0-9]{5,}-\1\.(ffm|svm|txt|jsonl|parquet)(\.gz|\.bz2)?|rejected/(train|valid|test|data)\.jsonl"
+    r"|model/((model|xgboost)\.json|(values|rates)/part-[0-9]{5}\.parquet)"
+)
 
 
 class OutputFolder:
-    """Results go to `target`: the folder itself or, while it still holds an earlier result, a folder inside it."""
+    """A run builds its files in `scratch`, adds each under its name in the result, and then commits."""
 
-    def __init__(self, storage: Storage, path: str, overwrite: bool) -> None:
+    def __init__(self, storage: Storage, path: str, overwrite: bool, note: Callable[[str], None]) -> None:
         self.storage, self.path, self.overwrite = storage, storage.qualified(path), overwrite
-        self.work = f"{self.path}/{_WORK}"
-        self.scratch = f"{self.work}/scratch"
-        self.existed = storage.exists(self.path)
-        if self.existed and not storage.is_folder(self.path):
+        self.work = f"{self.path}/{WORK}"
+        self._lock = FolderLock(storage, self.work, note)
+        self.scratch = f"{self.work}/scratch/{self._lock.name}"  # a dead run's executors may still write to theirs
+        self._files: dict[str, File] = {}
+        self._earlier_files: set[str] = set()
+        self._existed, self._was_interrupted = storage.exists(self.path), storage.exists(self.work)
+        if self._existed and not storage.is_folder(self.path):
             raise FeatureError(f"{shown(self.path)} is a file. Give --output a new folder.")
-        self._roll_back()
-        self.earlier = self._read(f"{self.path}/{MANIFEST}")
-        self.state = self._read(f"{self.work}/run.json") or {}
-        self.target = f"{self.work}/next" if self.earlier else self.path
-        if not (self.earlier or self.state) and set(storage.names(self.path)) - {_WORK}:
-            raise FeatureError(
-                f"{shown(self.path)} already exists, and {TOOL} did not write it, so even --overwrite leaves it alone. "
-                "Give --output a new folder."
-            )
-        if self.earlier and not overwrite:
-            raise FeatureError(f"{shown(self.path)} already exists. Give --output a new folder, or add --overwrite.")
+        if not self._was_interrupted:
+            if self._manifest():
+                self._check_may_overwrite()
+            elif set(storage.names(self.path)) - {WORK}:
+                raise FeatureError(
+                    f"{shown(self.path)} already exists, and {TOOL} did not write it, so even --overwrite leaves "
+                    "it alone. Give --output a new folder."
+                )
 
     def protect(self, paths: Iterable[str], what: str) -> None:
         for path in paths:
             if self.storage.is_inside(path, self.path):
                 raise FeatureError(f"{shown(self.path)} holds {what}, {shown(path)}. Give --output another folder.")
 
-    def begin(self, fingerprint: str | None) -> bool:
-        """Clear what an unfinished run left. Returns whether its model is kept, as it is what this run would fit."""
-        has_model = self.storage.exists(f"{self.target}/model") and "model" in self.state.get("made", [])
-        resumes = has_model and fingerprint is not None and self.state["fingerprint"] == fingerprint
-        if has_model and not resumes and not self.overwrite:
-            raise FeatureError(
-                f"{shown(self.path)} holds the model of an unfinished run with another recipe or other input files. "
-                "Add --overwrite to start again, or give --output a new folder."
-            )
-        for name in self.state.get("made", []):
-            if not (resumes and name == "model"):
-                self.storage.delete(f"{self.target}/{name}")
-        self.storage.delete(self.scratch)
-        self.state = {"tool": TOOL, "fingerprint": fingerprint, "made": ["model"] * resumes}
-        self._save_state()
-        self.storage.make_folder(self.target)
-        return resumes
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Shuts other runs out, and first finishes any commit that was cut short."""
+        try:
+            with self._lock.held():
+                commit.finish_commit(self.storage, self.path)
+                self.storage.delete(f"{self.work}/scratch")
+                try:
+                    yield
+                finally:
+                    with suppress(Exception):  # Spark may be gone; then the next run clears up
+                        if not commit.is_planned(self.storage, self.path):
+                            self.storage.delete(self.scratch)
+                            self.storage.delete_if_empty(f"{self.work}/scratch")
+        finally:
+            with suppress(Exception):
+                self.storage.delete_if_empty(self.work)
+                if not self._existed:
+                    self.storage.delete_if_empty(self.path)
 
-    def claim(self, name: str) -> str:
-        """The path for a new file or folder. The claim is noted first, so a later run knows that it may delete it."""
-        if self.storage.exists(f"{self.path}/{name}") and name not in (self.earlier or {}).get("files", []):
-            raise FeatureError(f"{shown(self.path)}/{name} was not written by {TOOL}. Move it, and run this again.")
-        self.state["made"].append(name)
-        self._save_state()
-        return f"{self.target}/{name}"
+    def interrupted_result(self, fingerprint: str) -> dict[str, Any] | None:
+        """The manifest, if this very run was killed at its end, and its result is now whole."""
+        manifest = self._manifest() if self._was_interrupted else None
+        if manifest and manifest.get("fingerprint") == fingerprint:
+            return None if commit.first_damaged(self.storage, self.path, manifest["files"]) else manifest
+        return None
+
+    def begin(self) -> None:
+        if earlier := self._manifest():
+            self._check_may_overwrite()
+            self._earlier_files = {MANIFEST, *self._listed_files(earlier)}
+
+    def unfinished_model(self, fingerprint: str | None) -> str | None:
+        """The folder of a model that an unfinished run fitted just as this one would. It is added to the result."""
+        saved = commit.read_json(self.storage, f"{self.path}/{_SAVED_MODEL}")
+        if not (saved and fingerprint and saved["fingerprint"] == fingerprint):
+            return None
+        folder = f"{self.path}/{saved['folder']}"
+        self._files |= {f"model/{name}": File(f"{folder}/{name}", size) for name, size in saved["files"].items()}
+        return folder
+
+    def discard_unfinished_model(self) -> None:
+        self._files = {name: file for name, file in self._files.items() if not name.startswith("model/")}
+        if saved := commit.read_json(self.storage, f"{self.path}/{_SAVED_MODEL}"):
+            commit.delete_files(self.storage, self.path, [f"{saved['folder']}/{name}" for name in saved["files"]])
+        self.storage.delete(f"{self.path}/{_SAVED_MODEL}")
+
+    def save_model(self, files: Mapping[str, File], fingerprint: str | None) -> str:
+        """Keeps a model for a later run to go on from, adds it to the result, and returns its folder."""
+        self._lock.check()
+        self._check_free([f"model/{name}" for name in files])
+        place = f"{WORK}/model" if self._earlier_files else "model"
+        saved = {"fingerprint": fingerprint, "folder": place, "files": {name: files[name].size for name in files}}
+        self.storage.write(f"{self.path}/{_SAVED_MODEL}", json.dumps(saved))
+        commit.move_files(self.storage, folder := f"{self.path}/{place}", files)
+        self._files |= {f"model/{name}": File(f"{folder}/{name}", file.size) for name, file in files.items()}
+        return folder
+
+    def add(self, name: str, file: File) -> None:
+        self._files[name] = file
+
+    def add_text(self, name: str, text: str) -> None:
+        self.add(name, self.storage.write(f"{self.scratch}/{name}", text))
 
     def commit(self, manifest: dict[str, Any]) -> None:
-        made = self.state["made"]
-        self.storage.write(
-            f"{self.target}/{MANIFEST}", json.dumps({"tool": TOOL, **manifest, "files": made}, indent=1) + "\n"
-        )
-        if self.earlier:
-            self.storage.make_folder(f"{self.work}/earlier")
-            self._move([MANIFEST, *self.earlier["files"]], self.path, f"{self.work}/earlier")
-            self._move([*made, MANIFEST], self.target, self.path)
-        self.storage.delete(self.work)
+        sizes = {name: file.size for name, file in sorted(self._files.items())}
+        self.add_text(MANIFEST, json.dumps({"tool": TOOL, **manifest, "files": sizes}, indent=1) + "\n")
+        self._check_free([name for name, file in self._files.items() if file.path != f"{self.path}/{name}"])
+        self._lock.check()
+        obsolete = {_SAVED_MODEL, *(self._earlier_files - self._files.keys())}
+        commit.plan_commit(self.storage, self.path, self._files, obsolete)
+        commit.finish_commit(self.storage, self.path)
+        self.storage.delete(f"{self.work}/model")
 
-    def abandon(self) -> None:
-        """After a failure, keep only an earlier result, and a saved model to go on from."""
-        self._roll_back()
-        keeps_model = "model" in self.state["made"] and self.storage.exists(f"{self.target}/model")
-        for name in self.state["made"]:
-            if name != "model":
-                self.storage.delete(f"{self.target}/{name}")
-        self.storage.delete(self.scratch if keeps_model else self.work)
-        if not self.existed and not self.storage.names(self.path):
-            self.storage.delete(self.path)
+    def _check_free(self, names: list[str]) -> None:
+        new = [f"{self.path}/{name}" for name in names if name not in self._earlier_files]
+        folders = {f"{self.path}/{name.partition('/')[0]}" for name in names if "/" in name}
+        taken = [path for path, exists in zip(new, in_parallel(self.storage.exists, new), strict=True) if exists]
+        taken += [path for path in folders if self.storage.exists(path) and not self.storage.is_folder(path)]
+        if taken:
+            raise FeatureError(f"{shown(taken[0])} was not written by {TOOL}. Move it, and run this again.")
 
-    def _roll_back(self) -> None:
-        """Undo a swap that was cut short."""
-        earlier, following = f"{self.work}/earlier", f"{self.work}/next"
-        if self.storage.exists(f"{earlier}/{MANIFEST}") and not self.storage.exists(f"{self.path}/{MANIFEST}"):
-            made = (self._read(f"{following}/{MANIFEST}") or {}).get("files", [])
-            self._move([name for name in made if not self.storage.exists(f"{following}/{name}")], self.path, following)
-            self._move(sorted(self.storage.names(earlier), key=MANIFEST.__eq__), earlier, self.path)
-        if self.storage.exists(f"{self.work}/run.json"):
-            self.storage.delete(earlier)
+    def _check_may_overwrite(self) -> None:
+        if not self.overwrite:
+            raise FeatureError(f"{shown(self.path)} already exists. Give --output a new folder, or add --overwrite.")
 
-    def _move(self, names: Iterable[str], source: str, target: str) -> None:
-        for name in names:
-            if "/" not in name and name.strip(".") and self.storage.exists(f"{source}/{name}"):
-                self.storage.move(f"{source}/{name}", f"{target}/{name}")
+    def _manifest(self) -> dict[str, Any] | None:
+        found = commit.read_json(self.storage, f"{self.path}/{MANIFEST}")
+        return found if found and found.get("tool") == TOOL else None
 
-    def _save_state(self) -> None:
-        self.storage.write(f"{self.work}/run.json", json.dumps(self.state))
-
-    def _read(self, path: str) -> dict[str, Any] | None:
-        for candidate in path, f"{path}.partial" if path.endswith("run.json") else path:
-            try:
-                found = json.loads(self.storage.read(candidate))
-            except (OSError, ValueError):
-                continue
-            return found if isinstance(found, dict) and found.get("tool") == TOOL else None
-        return None
+    def _listed_files(self, manifest: dict[str, Any]) -> list[str]:
+        if isinstance(listed := manifest["files"], dict):
+            return list(listed)
+        files = [file for name in listed for file in self.storage.files(f"{self.path}/{name}")]
+        names = [file.path.removeprefix(f"{self.path}/") for file in files]
+        markers = ["model/values/_SUCCESS", "model/rates/_SUCCESS"] if "model" in listed else []
+        return [*filter(_WRITTEN_BY_1_1.fullmatch, names), *markers]

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, MapType, StructType
 
 from ctr_features import sql
-from ctr_features.layout import Path, find_paths
+from ctr_features.logs.names import Path, find_paths
 from ctr_features.model.schema import Input, Plan
 from ctr_features.spark.frame import Frame
 from ctr_features.spark.nodes import fresh_name
@@ -42,7 +42,7 @@ def typed_rows(
     frame: Frame, cells: Mapping[str, Cell], plan: Plan, needs_label: bool, checks: Sequence[Check] = ()
 ) -> Rows:
     nulls = plan.input.null_values
-    label = read_label(cells.get(plan.input.label, Cell("''")), plan.input.label, nulls, needs_label)
+    label = read_label(frame, cells.get(plan.input.label, Cell("''")), plan.input.label, nulls, needs_label)
     typed = {c.name: read_column(frame, cells[c.name], c, nulls) for c in plan.columns if c.name in cells}
     checks = [*checks, *label.checks, *(check for column in typed.values() for check in column.checks)]
     return Rows(frame, {name: column.value for name, column in typed.items()}, frame.share(label.value, "int"), checks)

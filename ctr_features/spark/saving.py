@@ -19,8 +19,9 @@ from ctr_features.model.lookups import Dictionary
 from ctr_features.model.model import MODEL_FILE, Model, damaged, no_model
 from ctr_features.model.steps import Tags
 from ctr_features.spark.failures import is_from_spark
+from ctr_features.spark.parts import write_parts
 from ctr_features.spark.steps import Tables, by_slot
-from ctr_features.spark.storage import Storage, shown, unglobbed
+from ctr_features.spark.storage import File, Storage, in_parallel, shown, unglobbed
 
 BOOSTER_FILE = "xgboost.json"
 _SCHEMAS = {
@@ -30,20 +31,19 @@ _SCHEMAS = {
 }
 
 
-def save_model(storage: Storage, model: Model, tables: Tables, booster: Mapping[str, Any] | None, folder: str) -> Model:
-    files = {}
+def stage_model(
+    storage: Storage, model: Model, tables: Tables, booster: Mapping[str, Any] | None, scratch: str
+) -> tuple[Model, dict[str, File]]:
+    """Writes a model's files. Returns the model that lists them, and the files by their names in its folder."""
+    files: dict[str, File] = {}
     for name, table in tables.items():
-        table.write.option("compression", "snappy").parquet(f"{folder}/{name}")
-        for number, file in enumerate(sorted(storage.files(f"{folder}/{name}"))):
-            storage.move(file.path, f"{folder}/{name}/part-{number:05d}.parquet")
-            files[f"{name}/part-{number:05d}.parquet"] = file.size
+        parts = write_parts(storage, table, f"{scratch}/{name}", "parquet", compression="snappy")
+        files |= {f"{name}/part-{number:05d}.parquet": part for number, part in enumerate(parts.values())}
     if booster:
-        storage.write(f"{folder}/{BOOSTER_FILE}", json.dumps(booster))
-        files[BOOSTER_FILE] = storage.files(f"{folder}/{BOOSTER_FILE}")[0].size
-    checksums = {name: storage.sha256(f"{folder}/{name}") for name in files}
-    model = dataclasses.replace(model, files=files, checksums=checksums)
-    storage.write(f"{folder}/{MODEL_FILE}", model.to_json())
-    return model
+        files[BOOSTER_FILE] = storage.write(f"{scratch}/{BOOSTER_FILE}", json.dumps(booster))
+    checksums = dict(zip(files, in_parallel(storage.sha256, [file.path for file in files.values()]), strict=True))
+    model = dataclasses.replace(model, files={name: file.size for name, file in files.items()}, checksums=checksums)
+    return model, files | {MODEL_FILE: storage.write(f"{scratch}/{MODEL_FILE}", model.to_json())}
 
 
 def load_model(storage: Storage, folder: str) -> tuple[Model, str]:
@@ -102,11 +102,10 @@ def _format_1_tallies(model: Model, tables: Tables) -> DataFrame:
     return reduce(DataFrame.union, parts)
 
 
-def write_counts(storage: Storage, model: Model, tables: Tables, scratch: str, path: str) -> None:
+def write_counts(storage: Storage, model: Model, tables: Tables, scratch: str) -> File:
     """Each value that a dictionary keeps, by rising count."""
-    header = "Field,Value,Neg,Pos,Total,Ratio\n"
+    parts = [storage.write(f"{scratch}/header", "Field,Value,Neg,Pos,Total,Ratio\n")]
     steps = [step for step in model.steps if isinstance(step, Dictionary | Tags)]
-    storage.write(f"{scratch}/header", header)
     if steps:
         names = by_slot({step.slot: describe(model, step.inputs[0]) for step in steps})
         is_kept = by_slot({step.slot: getattr(step, "first_value", 1) for step in steps})
@@ -115,10 +114,8 @@ def write_counts(storage: Storage, model: Model, tables: Tables, scratch: str, p
         ratio = "format_number(clicks / count, '0.0####')"
         cells = [_spreadsheet_text(names), _spreadsheet_text("value"), "count - clicks", "clicks", "count", ratio]
         lines = rows.sortWithinPartitions("count", "slot", "value").selectExpr(sql.call("concat_ws", ["','", *cells]))
-        lines.write.option("compression", "none").text(f"{scratch}/rows")
-    parts = [file.path for file in storage.files(f"{scratch}/rows")]
-    storage.concatenate([f"{scratch}/header", *parts], f"{scratch}/whole")
-    storage.move(f"{scratch}/whole", path)
+        parts += write_parts(storage, lines, f"{scratch}/rows", "text", compression="none").values()
+    return storage.concatenate([part.path for part in parts], f"{scratch}/whole")
 
 
 def _spreadsheet_text(text: str) -> str:

@@ -3,6 +3,8 @@
 import math
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -14,13 +16,14 @@ from ctr_features.launch.local import is_local, local_settings
 from ctr_features.options import TABLE_PREFIX, Options
 from ctr_features.spark.storage import Storage
 
+_ADAPTIVE = "spark.sql.adaptive.enabled"
 _SPLIT_SIZE = "spark.sql.files.maxPartitionBytes"
 _SHUFFLE_PARTITIONS = "spark.sql.shuffle.partitions"
 _SMALLEST_SPLIT, _LARGEST_SPLIT = 4 << 20, 256 << 20
 
 # These override the platform's, as results or the plans depend on them.
 _REQUIRED = {
-    "spark.sql.adaptive.enabled": "false",  # it plans anew after each of many broadcasts, and may reorder rows
+    _ADAPTIVE: "false",  # it plans anew after each of many broadcasts, and may reorder rows
     "spark.sql.files.ignoreCorruptFiles": "false",
     "spark.sql.files.ignoreMissingFiles": "false",
     "spark.sql.files.maxPartitionNum": str(2**31 - 1),
@@ -97,6 +100,15 @@ class Cluster:
     @property
     def heap_bytes(self) -> int:
         return self.storage.jvm.java.lang.Runtime.getRuntime().maxMemory()
+
+    @contextmanager
+    def adapting(self) -> Iterator[None]:
+        """For a user's own query, which Spark plans better as it runs."""
+        self.spark.conf.set(_ADAPTIVE, "true")
+        try:
+            yield
+        finally:
+            self.spark.conf.set(_ADAPTIVE, _REQUIRED[_ADAPTIVE])
 
     def divide(self, input_bytes: int) -> None:
         """Size the tasks, in whole waves, unless the user has. Once a run, as every pass must divide a log alike."""

@@ -11,9 +11,11 @@ from ctr_features.spark import splitting, writing
 from ctr_features.spark.inputs import Inputs
 from ctr_features.spark.log import Log
 from ctr_features.spark.output import OutputFolder
+from ctr_features.spark.parts import Parts, write_parts
 from ctr_features.spark.probes import sample_rows
 from ctr_features.spark.rows import Rows
 from ctr_features.spark.steps import Tables
+from ctr_features.spark.storage import File, in_parallel
 
 _SMALL_TABLES_BYTES = 20 << 20
 
@@ -41,12 +43,13 @@ class Sets:
             begun = {each.name: pool.submit(self._encode, each) for each in early}
             for each in sets:
                 with self.progress.stage("sample" if self.options.fit_only else f"encode {each.name}"):
-                    self.written[each.name] = begun[each.name].result() if each.name in begun else self._encode(each)
+                    encoded = begun[each.name].result() if each.name in begun else self._encode(each)
+                    self.written[each.name], parts = encoded
                     if not self.options.fit_only:
-                        self._publish(each)
+                        self._add_set(each, parts)
         self._set_aside_bad_rows()
         for name, text in self.output.side_files().items():
-            self.storage.write(self.folder.claim(name), text)
+            self.folder.add_text(name, text)
 
     def _sets(self) -> Iterator[_Set]:
         model = self.model
@@ -60,36 +63,48 @@ class Sets:
                 held_out = 1 - model.training["rows"] / log.surveyed().read
                 yield _Set("valid", log, splitting.held_out_rows(log.rows(), model), max(held_out, 0.01))
 
-    def _encode(self, each: _Set) -> writing.Written:
+    def _encode(self, each: _Set) -> tuple[writing.Written, Parts]:
         expected = round(each.log.surveyed().read * each.share)
         if self.options.fit_only:  # only the report's sample is needed
             rows = each.rows.sample(sample_rows(self.model) / expected, self.model.seed, "fit report")
-            return writing.write_rows(self.output, self.tables, rows, 0, None)
-        return writing.write_rows(self.output, self.tables, each.rows, expected, f"{self.folder.scratch}/{each.name}")
+            return writing.write_rows(self.storage, self.output, self.tables, rows, 0, None)
+        folder = f"{self.folder.scratch}/{each.name}"
+        return writing.write_rows(self.storage, self.output, self.tables, each.rows, expected, folder)
 
-    def _publish(self, each: _Set) -> None:
+    def _add_set(self, each: _Set, parts: Parts) -> None:
         name, log, rows, _ = each
         if not self.written[name].rows:
             raise FeatureError(f"The recipe's [split] leaves no rows in the {name} set. Change it.")
         compressed, is_text = writing.SUFFIXES[self.model.output["compression"]], isinstance(self.output, TextFormat)
-        self.paths[name] = self._move(log, name, f".{self.output.extension}{compressed * is_text}")
+        self.paths[name] = self._add_parts(log, parts, name, f".{self.output.extension}{compressed * is_text}")
         if is_text and self.model.input.ids:
-            writing.write_ids(self.model, rows, f"{self.folder.scratch}/{name}.ids")
-            self._move(log, f"{name}.ids", f".jsonl{compressed}")
+            ids = writing.write_ids(self.storage, self.model, rows, f"{self.folder.scratch}/{name}.ids")
+            self._add_parts(log, ids, f"{name}.ids", f".jsonl{compressed}")
 
-    def _move(self, log: Log, name: str, suffix: str) -> str:
-        single_file = self.options.single_file
-        made, staged = name + suffix * single_file, f"{self.folder.scratch}/{name}"
-        writing.publish(self.storage, staged, log.surveyed().order, self.folder.claim(made), name + suffix, single_file)
-        return made
+    def _add_parts(self, log: Log, parts: Parts, name: str, suffix: str) -> str:
+        """Adds them to the result in the input's order, and returns the name of their file or folder."""
+        ranks = {partition: rank for rank, partition in enumerate(log.surveyed().order)}
+        files = [parts[partition] for partition in sorted(parts, key=ranks.__getitem__)]
+        if self.options.single_file:
+            self._add_joined(name + suffix, files)
+            return name + suffix
+        digits = max(5, len(str(len(files))))
+        for number, file in enumerate(files):
+            # The name ends in the set's, as libffm caches by file name, and would take valid's parts for train's.
+            self.folder.add(f"{name}/part-{number:0{digits}d}-{name}{suffix}", file)
+        return name
+
+    def _add_joined(self, name: str, files: list[File]) -> None:
+        if len(files) > 1:
+            whole = self.storage.concatenate([file.path for file in files], f"{self.folder.scratch}/{name}")
+            in_parallel(self.storage.delete, [file.path for file in files])
+            files = [whole]
+        self.folder.add(name, *files)
 
     def _set_aside_bad_rows(self) -> None:
-        if not (logs := [log for log in self.inputs.logs.values() if log.surveyed().rejected]):
-            return
-        with self.progress.stage("set aside bad rows"):
-            folder = self.folder.claim("rejected")
-            for log in logs:
-                staged = f"{self.folder.scratch}/{log.name}.rejected"
-                log.rejected_rows().orderBy("file", "line").write.option("compression", "none").json(staged)
-                parts = sorted(file.path for file in self.storage.files(staged))
-                self.storage.concatenate(parts, f"{folder}/{log.name}.jsonl")
+        for log in self.inputs.logs.values():
+            if log.surveyed().rejected:
+                with self.progress.stage("set aside bad rows"):
+                    rows, folder = log.rejected_rows().orderBy("file", "line"), f"{self.folder.scratch}/{log.name}.bad"
+                    parts = write_parts(self.storage, rows, folder, "json", compression="none")
+                    self._add_joined(f"rejected/{log.name}.jsonl", list(parts.values()))

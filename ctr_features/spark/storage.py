@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
 from ctr_features.errors import FeatureError
@@ -18,7 +19,10 @@ _COPY_BUFFER = 1 << 20
 class File(NamedTuple):
     path: str
     size: int
-    modified: int
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
 
 
 def shown(path: str) -> str:
@@ -83,7 +87,21 @@ class Storage:
             if status.isDirectory():
                 yield from self._walk(system, filter(_is_data, system.listStatus(status.getPath())))
             else:
-                yield File(status.getPath().toString(), status.getLen(), status.getModificationTime())
+                yield File(status.getPath().toString(), status.getLen())
+
+    def version(self, path: str) -> tuple[Any, ...] | None:
+        """Something that changes whenever the file is written or replaced. None if there is no such file."""
+        try:
+            if path.startswith("file:"):  # a copy can keep the size and the time of modification, but not this time
+                local = Path(shown(path)).stat()
+                return local.st_size, local.st_ctime_ns
+            system, hadoop_path = self._at(path)
+            status = system.getFileStatus(hadoop_path)
+        except (FileNotFoundError, Py4JJavaError):
+            if self.exists(path):
+                raise
+            return None
+        return status.getLen(), status.getModificationTime(), status.getEtag() if "getEtag" in dir(status) else None
 
     def open(self, path: str, codec: str | None = None) -> Any:
         system, hadoop_path = self._at(path)
@@ -104,20 +122,19 @@ class Storage:
         with self.open(path) as stream:
             return self.jvm.org.apache.commons.codec.digest.DigestUtils.sha256Hex(stream)
 
-    def write(self, path: str, text: str) -> None:
-        """The file appears whole or not at all."""
-        system, partial = self._at(f"{path}.partial")
-        with closing(system.create(partial, True)) as stream:
-            stream.write(bytearray(text.encode()))
-        self.delete(path)
-        self.move(f"{path}.partial", path)
+    def write(self, path: str, text: str) -> File:
+        system, hadoop_path = self._at(path)
+        with closing(system.create(hadoop_path, True)) as stream:
+            stream.write(content := bytearray(text.encode()))
+        return File(path, len(content))
 
-    def concatenate(self, sources: Iterable[str], target: str, codec: str | None = None) -> None:
+    def concatenate(self, sources: Iterable[str], target: str, codec: str | None = None) -> File:
         system, hadoop_path = self._at(target)
         with closing(system.create(hadoop_path, True)) as output:
             for source in sources:
                 with self.open(source, codec) as stream:
                     self.jvm.org.apache.hadoop.io.IOUtils.copyBytes(stream, output, _COPY_BUFFER, False)
+        return File(target, system.getFileStatus(hadoop_path).getLen())
 
     def make_folder(self, path: str) -> None:
         system, hadoop_path = self._at(path)
@@ -132,6 +149,11 @@ class Storage:
     def delete(self, path: str) -> None:
         system, hadoop_path = self._at(path)
         system.delete(hadoop_path, True)
+
+    def delete_if_empty(self, folder: str) -> None:
+        system, hadoop_path = self._at(folder)
+        with suppress(Py4JJavaError):  # the file system refuses, so a file that has only just come is safe too
+            system.delete(hadoop_path, False)
 
 
 def _is_data(status: Any) -> bool:

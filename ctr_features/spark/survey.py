@@ -7,20 +7,23 @@ from typing import NamedTuple
 from ctr_features import sql
 from ctr_features.errors import FeatureError
 from ctr_features.spark.rows import Rows
-from ctr_features.spark.scans import Reading
-from ctr_features.spark.values import any_fails
+from ctr_features.spark.scans import HEADING, OPEN, Reading
+from ctr_features.spark.values import BAD, first_kind
 
-_BAD, _UNLABELLED = "!", "?"
+_UNLABELLED = "?"
 _LABEL_KINDS = {0: "0", 1: "1", -1: "-"}
 Notes = Iterable[tuple[str, int]]
 
 
 class Rider(NamedTuple):
-    """Work that can share another pass over the rows: `note` is counted by value, and the counts go to `accept`."""
+    """Work that can share another pass over the rows: `note` is counted by value, and the counts go to `accept`.
+
+    It returns whether all of `rows` were good. If not, whatever else that pass counted must be counted again.
+    """
 
     rows: Rows
     note: str
-    accept: Callable[[Notes], None]
+    accept: Callable[[Notes], bool]
 
 
 class Split(NamedTuple):
@@ -34,7 +37,7 @@ def note_sql(reading: Reading) -> str:
     """The kind of row; its partition, negated for an unusual line; and, on a split's first row, the split."""
     rows, origin, is_unusual = reading
     labels = [(f"{rows.signed_label} = {label}", f"'{kind}'") for label, kind in _LABEL_KINDS.items()]
-    kind = sql.case([(any_fails(rows.checks), f"'{_BAD}'"), *labels], f"'{_UNLABELLED}'")
+    kind = first_kind(rows.checks, sql.case(labels, f"'{_UNLABELLED}'"))
     partition = f"CAST(IF({is_unusual}, ~spark_partition_id(), spark_partition_id()) AS STRING)"
     return f"concat_ws(' ', {kind}, {partition}, {origin})"
 
@@ -42,24 +45,32 @@ def note_sql(reading: Reading) -> str:
 class Survey:
     def __init__(self, notes: Notes, split_named: Callable[[str], Split]) -> None:
         kinds: Counter[str] = Counter()
-        splits, bad_partitions = {}, set()
+        splits = {}
+        bad_partitions: dict[str, set[int]] = {BAD: set(), OPEN: set()}
         self.good_rows: Counter[int] = Counter()  # by partition
         self.all_usual = True
         for note, count in notes:
             kind, number, *origin = note.split(" ", 2)
             partition = max(int(number), ~int(number))
-            self.all_usual &= partition == int(number) and kind != _BAD
+            self.all_usual &= partition == int(number) and kind not in (BAD, OPEN, HEADING)
             kinds[kind] += count
             if origin:
                 splits[partition] = split_named(origin[0])
-            if kind == _BAD:
-                bad_partitions.add(partition)
-            else:
+            if kind in bad_partitions:
+                bad_partitions[kind].add(partition)
+            elif kind != HEADING:
                 self.good_rows[partition] += count
-        self.read, self.rejected = kinds.total(), kinds[_BAD]
+        self.headings = kinds.pop(HEADING, 0)  # those that come again below a file's first row
+        self.read, self.rejected = kinds.total(), kinds[BAD] + kinds[OPEN]
         self.labels = {label for label, kind in _LABEL_KINDS.items() if kinds[kind]}
         self.order = sorted(splits, key=lambda partition: (splits[partition], partition))
-        self.bad_splits = sorted(splits[partition] for partition in bad_partitions)
+        self.first_splits = {
+            kind: min(map(splits.__getitem__, found)) for kind, found in bad_partitions.items() if found
+        }
+
+    @property
+    def all_good(self) -> bool:
+        return not (self.rejected or self.headings)
 
     @property
     def starts(self) -> list[int]:

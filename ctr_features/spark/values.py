@@ -11,23 +11,27 @@ from ctr_features.errors import FeatureError
 from ctr_features.model import values
 from ctr_features.model.schema import Column
 from ctr_features.model.times import EPOCH_UNITS, LAST_EPOCH_SECOND, time_pattern
+from ctr_features.spark import json_values
 from ctr_features.spark.frame import Frame
 
 SQL_TYPES = {"integer": "bigint", "time": "bigint", "number": "double", "list": "array<string>"}
 _INTEGRAL = ("tinyint", "smallint", "int", "bigint")
 _FLOATING = ("float", "double")
 _EXACT = sql.double(2**53)
+JSON = "json"
+BAD = "!"  # the kind of row that fails a check, unless the check names another
 
 
 class Cell(NamedTuple):
     sql: str
-    type: str = "string"  # as Spark prints it
+    type: str = "string"  # as Spark prints it, or JSON for a value of `json_values`
     is_trimmed: bool = False  # and null only in a row that is too short
 
 
 class Check(NamedTuple):
     fails: str
     reason: str  # SQL for a sentence that names the column and the value
+    kind: str = f"'{BAD}'"
 
 
 class Typed(NamedTuple):
@@ -42,8 +46,17 @@ def read_column(frame: Frame, cell: Cell, column: Column, nulls: Sequence[str]) 
             f"Column {column.name!r} holds {cell.type}, but the recipe declares it as {column.type}. "
             'Declare an array of plain values as "list", and name a nested value as "outer.inner".'
         )
-    value, fails = _READERS[column.type](frame, cell, column, nulls)
-    checks = [Check(fails, _reason(column.name, cell, values.complaint(column)))] if fails else []
+    failures = []
+    if cell.type == JSON and column.type != "list":
+        text, fails = _json_scalar(cell.sql, column, nulls)
+        cell, failures = Cell(frame.let(text, "string"), is_trimmed=True), [frame.let(fails, "boolean")]
+    value, maybe_fails = _READERS[column.type](frame, cell, column, nulls)
+    reason = _reason(column.name, cell, values.complaint(column))
+    checks = [Check(each, reason) for each in (*failures, maybe_fails) if each]
+    if amounts := values.null_amounts(column, nulls):
+        listed = (sql.double(each) if column.type == "number" else f"{int(each)}L" for each in amounts)
+        value = frame.share(value, SQL_TYPES[column.type])
+        value = f"IF({' OR '.join(f'{value} = {each}' for each in listed)}, NULL, {value})"
     if column.required:
         missing = {"text": "{} = ''", "big_integer": "{} = ''", "list": "size({}) = 0"}.get(column.type, "{} IS NULL")
         reason = f"column {column.name!r}: the value {values.MISSING_COMPLAINT}"
@@ -52,8 +65,10 @@ def read_column(frame: Frame, cell: Cell, column: Column, nulls: Sequence[str]) 
     return Typed((frame.share if kind == "string" else frame.let)(value, kind), checks)
 
 
-def read_label(cell: Cell, name: str, nulls: Sequence[str], required: bool) -> Typed:
+def read_label(frame: Frame, cell: Cell, name: str, nulls: Sequence[str], required: bool) -> Typed:
     """The label as 1, 0 or -1, or null if there is none."""
+    if cell.type == JSON:
+        cell = Cell(frame.let(_json_scalar(cell.sql, Column(name), nulls)[0], "string"), is_trimmed=True)
     text = _as_text(cell, nulls)
     spelled = [(sql.among(f"lower({text})", spellings), str(label)) for label, spellings in values.LABELS.items()]
     label = sql.case([(f"{text} = '0'", "0"), (f"{text} = '1'", "1"), *spelled])
@@ -68,21 +83,31 @@ def any_fails(checks: Sequence[Check]) -> str:
 
 
 def first_reason(checks: Sequence[Check]) -> str:
-    return sql.case(checks, "CAST(NULL AS STRING)")
+    return sql.case(((check.fails, check.reason) for check in checks), "CAST(NULL AS STRING)")
+
+
+def first_kind(checks: Sequence[Check], otherwise: str = "CAST(NULL AS STRING)") -> str:
+    return sql.case(((check.fails, check.kind) for check in checks), otherwise)
 
 
 def _reason(name: str, cell: Cell, complaint: str) -> str:
     before, after = sql.literal(f"column {name!r}: '"), sql.literal(f"' {complaint}")
-    return f"concat({before}, left(CAST({cell.sql} AS STRING), 80), {after})"
+    shown = f"replace(CAST({cell.sql} AS STRING), {sql.literal(chr(13))})"  # without the marks of `json_values`
+    return f"concat({before}, left({shown}, 80), {after})"
 
 
 def _as_text(cell: Cell, nulls: Sequence[str]) -> str:
     if cell.is_trimmed:
         text = cell.sql
     elif cell.type in _FLOATING:
-        whole = f"CAST(CAST({cell.sql} AS BIGINT) AS STRING)"
-        branches = [(f"{cell.sql} IS NULL OR isnan({cell.sql})", "''"), (_is_whole(cell.sql), whole)]
-        text = sql.case(branches, f"CAST({cell.sql} AS STRING)")
+        number = f"CAST({cell.sql} AS DOUBLE)"
+        markers = [f"{number} = {sql.double(each)}" for each in values.null_fractions(nulls)]
+        branches = [
+            (" OR ".join([f"{number} IS NULL", f"isnan({number})", *markers]), "''"),
+            (_is_whole(number), f"CAST(CAST({number} AS BIGINT) AS STRING)"),
+            (_is_printable(number), _printed_fraction(number)),
+        ]
+        text = sql.case(branches, f"CAST({number} AS STRING)")
     else:
         text = f"coalesce(trim(CAST({cell.sql} AS STRING)), '')"
     return f"IF({sql.among(text, nulls)}, '', {text})" if nulls else text
@@ -90,6 +115,37 @@ def _as_text(cell: Cell, nulls: Sequence[str]) -> str:
 
 def _is_whole(number: str) -> str:
     return f"(abs({number}) <= {_EXACT} AND {number} = rint({number}))"
+
+
+def _is_printable(fraction: str) -> str:
+    """With no exponent. Only fractions of over 15 digits have 15 before the point."""
+    return f"(abs({fraction}) >= {sql.double(values.SMALLEST_FRACTION)} AND abs({fraction}) < 1e15D)"
+
+
+def _printed_fraction(fraction: str) -> str:
+    return f"trim(TRAILING '0' FROM CAST(try_cast({fraction} AS DECIMAL(38, 23)) AS STRING))"
+
+
+def _is_not_text(cell: Cell, nulls: Sequence[str]) -> str | None:
+    if cell.type in _FLOATING:
+        number, text = f"CAST({cell.sql} AS DOUBLE)", _as_text(cell, nulls)
+        is_short = f"{_is_printable(number)} AND length({text}) <= {values.LONGEST_FRACTION}"
+        return f"{text} <> '' AND NOT ({_is_whole(number)} OR {is_short})"
+    return f"{cell.sql} IS NOT NULL" if cell.type.startswith("timestamp") else None
+
+
+def _json_scalar(value: str, column: Column, nulls: Sequence[str], is_item: bool = False) -> tuple[str, str]:
+    """The text that the column reads as it would the typed value, and whether the value cannot be read at all."""
+    number, is_float = Cell(json_values.as_float(value), "double"), json_values.is_float(value)
+    is_string, fails = json_values.is_string(value), json_values.is_nested(value)
+    branches = [(f"{value} IS NULL", "''"), (is_string, f"trim({json_values.as_string(value, is_item)})")]
+    if not (column.numbers_as_written and column.type in ("text", "list")):
+        branches += [(f"{value} = '-0'", "'0'"), (is_float, _as_text(number, nulls))]
+        if column.type in ("text", "list"):
+            fails = f"NOT {is_string} AND ({fails} OR {is_float} AND {_is_not_text(number, nulls)})"
+    if column.type in ("integer", "number"):
+        branches += [(f"{value} = '{word}'", f"'{n}'") for n, word in enumerate(("false", "true")) if word not in nulls]
+    return sql.case(branches, value), f"coalesce({fails}, false)"
 
 
 def _finite(number: str) -> str:
@@ -104,9 +160,7 @@ def _text(_: Frame, cell: Cell, column: Column, nulls: Sequence[str]) -> tuple[s
     text = _as_text(cell, nulls)
     if column.type == "big_integer":
         return text, f"{text} <> '' AND NOT {sql.matches(text, values.DIGITS)}"
-    if cell.type in _FLOATING:  # Java and Python would print a fraction differently
-        return text, f"{text} <> '' AND NOT {_is_whole(cell.sql)}"
-    return text, f"{cell.sql} IS NOT NULL" if cell.type.startswith("timestamp") else None
+    return text, _is_not_text(cell, nulls)
 
 
 def _number(_: Frame, cell: Cell, column: Column, nulls: Sequence[str]) -> tuple[str, str | None]:
@@ -173,17 +227,33 @@ def _day(year: str, month: str, day: str) -> str:
     return f"IF({exists}, CAST(unix_date({first}) AS BIGINT) + {day} - 1, NULL)"
 
 
-def _list(_: Frame, cell: Cell, column: Column, nulls: Sequence[str]) -> tuple[str, str | None]:
-    items, item_type, fails = cell.sql, cell.type[len("array<") : -1], None
-    if not cell.type.startswith("array"):
-        text, item_type = _as_text(cell, nulls), "string"
-        is_json, parsed = f"startswith({text}, '[') AND endswith({text}, ']')", f"from_json({text}, 'array<string>')"
-        separator = sql.literal("".join(f"\\x{{{ord(character):x}}}" for character in column.separator))
-        items, fails = f"IF({is_json}, {parsed}, split({text}, {separator}))", f"{is_json} AND {parsed} IS NULL"
-    elif item_type in _FLOATING:
-        fails = f"exists({items}, item -> NOT {_is_whole('item')})"
-    cleaned = f"filter(transform({items}, item -> {_as_text(Cell('item', item_type), nulls)}), item -> item <> '')"
-    return f"coalesce({cleaned}, CAST(array() AS ARRAY<STRING>))", fails
+def _list(frame: Frame, cell: Cell, column: Column, nulls: Sequence[str]) -> tuple[str, str | None]:
+    if cell.type.startswith("array"):
+        item = Cell("item", cell.type[len("array<") : -1])
+        texts, is_wrong = f"transform({cell.sql}, item -> {_as_text(item, nulls)})", _is_not_text(item, nulls)
+        fails = is_wrong and f"exists({cell.sql}, item -> {is_wrong})"
+    else:
+        texts, fails = _spelled_list(frame, cell, column, nulls)
+    return f"coalesce(filter({texts}, item -> item <> ''), CAST(array() AS ARRAY<STRING>))", fails
+
+
+def _spelled_list(frame: Frame, cell: Cell, column: Column, nulls: Sequence[str]) -> tuple[str, str]:
+    """The items of a JSON array, or of a text that is one or that has separators."""
+    arrays, is_wrong = [], _is_not_text(cell, nulls) or "false"
+    if cell.type == JSON:
+        scalar, is_no_scalar = _json_scalar(cell.sql, column, nulls)
+        arrays, is_wrong = [(json_values.is_array(cell.sql), cell.sql)], is_no_scalar
+        cell = Cell(scalar, is_trimmed=True)
+    text = frame.let(_as_text(cell, nulls), "string")
+    arrays.append((f"startswith({text}, '[') AND endswith({text}, ']')", json_values.marked_list(text)))
+    array = frame.let(sql.case(arrays), "string")
+    items = frame.let(f"IF({array} IS NULL, NULL, {json_values.items(array)})", "array<string>")
+
+    item, is_wrong_item = _json_scalar("item", column, nulls, is_item=True)
+    separator = sql.literal("".join(f"\\x{{{ord(character):x}}}" for character in column.separator))
+    texts = f"IF({array} IS NULL, split({text}, {separator}), transform({items}, item -> {item}))"
+    fails = f"IF({array} IS NULL, {is_wrong}, {items} IS NULL OR exists({items}, item -> {is_wrong_item}))"
+    return f"transform({texts}, item -> {_as_text(Cell('item'), nulls)})", fails
 
 
 _READERS = {"text": _text, "big_integer": _text, "integer": _integer, "number": _number, "time": _time, "list": _list}

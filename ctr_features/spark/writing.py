@@ -1,6 +1,5 @@
 """Encodes rows and writes them in order."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,10 +12,11 @@ from ctr_features.formats.base import Format, OutputColumn, TextFormat
 from ctr_features.model.model import Model
 from ctr_features.report.sample import Sample
 from ctr_features.spark.fields import Fields
+from ctr_features.spark.parts import Parts, write_parts
 from ctr_features.spark.probes import probe, sample_rows
 from ctr_features.spark.rows import Rows
 from ctr_features.spark.steps import Tables
-from ctr_features.spark.storage import Storage, in_parallel
+from ctr_features.spark.storage import Storage
 
 SUFFIXES = {"none": "", "gzip": ".gz", "bzip2": ".bz2"}
 
@@ -75,43 +75,24 @@ def encoded(output: Format, tables: Tables, rows: Rows, expected_rows: int) -> t
     return rows.frame.select([column.sql for column in columns], watched, watch).select(named(columns)), observation
 
 
-def write_rows(output: Format, tables: Tables, rows: Rows, expected_rows: int, folder: str | None) -> Written:
+def write_rows(
+    storage: Storage, output: Format, tables: Tables, rows: Rows, expected_rows: int, folder: str | None
+) -> tuple[Written, Parts]:
     """With no folder, only the figures are gathered."""
     data, observation = encoded(output, tables, rows, expected_rows)
-    compression = output.model.output["compression"]
+    compression, parts = output.model.output["compression"], {}
     if folder is None:
         data.write.mode("overwrite").format("noop").save()
     elif isinstance(output, TextFormat):
-        data.write.option("compression", compression).text(folder)
+        parts = write_parts(storage, data, folder, "text", compression=compression)
     else:
-        data.write.option("compression", "snappy" if compression == "none" else "gzip").parquet(folder)
+        parts = write_parts(storage, data, folder, "parquet", compression="snappy" if compression == "none" else "gzip")
     seen = observation.get
-    return Written(seen["rows"], seen["labelled"], seen["clicks"], Sample(output.model, seen["sample"]))
+    return Written(seen["rows"], seen["labelled"], seen["clicks"], Sample(output.model, seen["sample"])), parts
 
 
-def write_ids(model: Model, rows: Rows, folder: str) -> None:
+def write_ids(storage: Storage, model: Model, rows: Rows, folder: str) -> Parts:
     """JSON lines: an id stays exact text, and one with a line break still takes one line."""
     columns = id_columns(model, rows)
     data = rows.frame.select([column.sql for column in columns]).select(named(columns))
-    data.write.options(compression=model.output["compression"], ignoreNullFields="false").json(folder)
-
-
-def publish(storage: Storage, folder: str, order: Sequence[int], target: str, ending: str, single_file: bool) -> None:
-    """Move Spark's part files to `target`, in the input's order.
-
-    `ending` names the set, as libffm caches by file name alone, and would mistake valid's parts for train's.
-    """
-    ranks = {partition: rank for rank, partition in enumerate(order)}
-    numbered = [(int(match[1]), name) for name in storage.names(folder) if (match := re.match(r"part-([0-9]+)", name))]
-    parts = [f"{folder}/{name}" for _, name in sorted((ranks[p], name) for p, name in numbered if p in ranks)]
-    ordered = f"{folder}-ordered"
-    if not single_file:
-        storage.make_folder(ordered)
-        digits = max(5, len(str(len(parts))))
-        in_parallel(lambda n: storage.move(parts[n], f"{ordered}/part-{n:0{digits}d}-{ending}"), range(len(parts)))
-    elif len(parts) == 1:
-        [ordered] = parts
-    else:
-        storage.concatenate(parts, ordered)
-    storage.move(ordered, target)
-    storage.delete(folder)
+    return write_parts(storage, data, folder, "json", compression=model.output["compression"], ignoreNullFields="false")

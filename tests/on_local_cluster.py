@@ -1,0 +1,30 @@
+"""Runs views, and an Estimator, over shuffles whose order differs from pass to pass. `test_cluster.py` starts it."""
+
+import sys
+from pathlib import Path
+
+from ctr_features import cli
+from ctr_features.ml import FeatureEstimator
+from ctr_features.options import Options
+from ctr_features.spark.session import start_session
+
+folder, recipe = Path(sys.argv[1]), sys.argv[2]
+spark = start_session(Options(output=""))
+spark.read.csv(str(folder / "log"), header=True).createOrReplaceTempView("log")
+VIEWS = {
+    "unique": "SELECT DISTINCT * FROM log",
+    "joined": "SELECT /*+ SHUFFLE_HASH(a) */ a.id, click, views, site, user FROM (SELECT id, click, views FROM log) a "
+    "JOIN (SELECT id, site, user FROM log) b ON a.id = b.id",
+}
+for name, query in VIEWS.items():
+    spark.sql(query).createOrReplaceTempView(name)
+    spark.conf.set("spark.sql.shuffle.partitions", "5")
+    settings = ['--set=input.ids=["id"]', "--set=split.valid_fraction=0.3"]
+    assert (
+        cli.main(["run", "--recipe", recipe, "--train", f"table:{name}", *settings, f"--output={folder / name}"]) == 0
+    )
+
+data = spark.sql(VIEWS["joined"]).distinct()
+model = FeatureEstimator(recipe, ["trees.count=2"], "libffm").fit(data)
+model.save(str(folder / "estimator"))
+model.transform(data).select("id", "line").write.json(str(folder / "lines"))
