@@ -14,6 +14,9 @@ from ctr_features.logs.names import Path
 from ctr_features.spark.frame import Frame
 
 _MARK = "\r"
+_BETWEEN, _NO_COMMA = "\0", "\1"  # stand-ins, while a comma in a key is kept apart from those between keys
+_PADDING = r"(?<=\r) +| +(?=,|$)"
+_FLOAT = '-?[0-9]+[.eE].*|"?-?(?:NaN|Infinity)"?'
 _OBJECT, _TEXTS = "map<string, string>", "array<string>"
 _LINE_QUOTES, _LIST_QUOTES = '"', "\"'"  # pandas saves a list's items in single quotes
 
@@ -24,7 +27,8 @@ def is_string(value: str) -> str:
 
 def is_float(value: str) -> str:
     """Spark prints NaN and the infinities in quotes."""
-    return sql.matches(value, '-?[0-9]+[.eE].*|"?-?(?:NaN|Infinity)"?')
+    has_more = f"({' OR '.join(f'contains({value}, {sql.literal(sign)})' for sign in '.eENI')})"  # spares the pattern
+    return f"IF({has_more}, {sql.matches(value, _FLOAT)}, false)"
 
 
 def is_array(value: str) -> str:
@@ -69,7 +73,10 @@ def _parsed(marked: str, kind: str, quotes: str) -> str:
 
 
 class _Members(NamedTuple):
-    """Arrays with the last member first, as the last of two equal keys counts."""
+    """An object's members, the last first, as the last of two equal keys counts.
+
+    The keys are one text divided by commas, as `find_in_set` searches that much faster than Spark searches a map.
+    """
 
     keys: str
     folded_keys: str
@@ -89,12 +96,17 @@ class JsonLine:
 
     def _value(self, path: Path) -> str:
         keys, folded_keys, values = self._members(path[:-1])
-        exact = f"array_position({keys}, {sql.literal(_MARK + path[-1])})"
-        folded = f"array_position({folded_keys}, {sql.literal(path[-1].strip().lower())})"
-        return f"get({values}, CAST(coalesce(nullif({exact}, 0), {folded}) AS INT) - 1)"
+        key = path[-1].replace(",", _NO_COMMA)
+        exact = f"find_in_set({sql.literal(_MARK + key)}, {keys})"
+        folded = f"find_in_set({sql.literal(_MARK + key.strip().lower())}, {folded_keys})"
+        return f"coalesce(get({values}, {exact} - 1), IF({exact} = 0, get({values}, {folded} - 1), NULL))"
 
     def _find_members(self, path: Path) -> _Members:
         found = self.frame.let(_parsed(self._value(path), _OBJECT, _LINE_QUOTES), _OBJECT) if path else self.whole
-        keys = f"reverse(map_keys({found}))"
-        arrays = keys, f"transform({keys}, k -> lower(trim(substr(k, 2))))", f"reverse(map_values({found}))"
-        return _Members(*(self.frame.let(array, _TEXTS) for array in arrays))
+        keys = f"array_join(reverse(map_keys({found})), {sql.literal(_BETWEEN)})"
+        keys = self.frame.let(
+            f"replace(replace({keys}, ',', {sql.literal(_NO_COMMA)}), {sql.literal(_BETWEEN)}, ',')", "string"
+        )
+        trimmed = f"IF(contains({keys}, ' '), regexp_replace({keys}, {sql.literal(_PADDING)}, ''), {keys})"
+        values = self.frame.let(f"reverse(map_values({found}))", _TEXTS)
+        return _Members(keys, self.frame.let(f"lower({trimmed})", "string"), values)

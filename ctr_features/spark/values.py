@@ -142,7 +142,8 @@ def _json_scalar(value: str, column: Column, nulls: Sequence[str], is_item: bool
     if not (column.numbers_as_written and column.type in ("text", "list")):
         branches += [(f"{value} = '-0'", "'0'"), (is_float, _as_text(number, nulls))]
         if column.type in ("text", "list"):
-            fails = f"NOT {is_string} AND ({fails} OR {is_float} AND {_is_not_text(number, nulls)})"
+            # Not by AND, as Spark would then try every string as a number, and a failed cast is slow.
+            fails = sql.case([(is_string, "false"), (is_float, _is_not_text(number, nulls) or "false")], fails)
     if column.type in ("integer", "number"):
         branches += [(f"{value} = '{word}'", f"'{n}'") for n, word in enumerate(("false", "true")) if word not in nulls]
     return sql.case(branches, value), f"coalesce({fails}, false)"
