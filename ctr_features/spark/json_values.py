@@ -14,6 +14,7 @@ from ctr_features.logs.names import Path
 from ctr_features.spark.frame import Frame
 
 _MARK = "\r"
+_ANY_MARK = r'\r|(?<=")\\r'
 _BETWEEN, _NO_COMMA = "\0", "\1"  # stand-ins, while a comma in a key is kept apart from those between keys
 _PADDING = r"(?<=\r) +| +(?=,|$)"
 _FLOAT = '-?[0-9]+[.eE].*|"?-?(?:NaN|Infinity)"?'
@@ -48,6 +49,11 @@ def as_string(value: str, is_item: bool) -> str:
     for quote in _LIST_QUOTES if is_item else _LINE_QUOTES:
         text = f"replace({text}, {sql.literal(quote + _MARK)}, {sql.literal(quote)})"
     return text
+
+
+def unmarked(text: str) -> str:
+    """For a message. Inside an array or an object, Spark prints the mark as an escape."""
+    return f"regexp_replace({text}, {sql.literal(_ANY_MARK)}, '')"
 
 
 def marked_list(text: str) -> str:

@@ -92,7 +92,7 @@ def first_kind(checks: Sequence[Check], otherwise: str = "CAST(NULL AS STRING)")
 
 def _reason(name: str, cell: Cell, complaint: str) -> str:
     before, after = sql.literal(f"column {name!r}: '"), sql.literal(f"' {complaint}")
-    shown = f"replace(CAST({cell.sql} AS STRING), {sql.literal(chr(13))})"  # without the marks of `json_values`
+    shown = json_values.unmarked(f"CAST({cell.sql} AS STRING)")
     return f"concat({before}, left({shown}, 80), {after})"
 
 
