@@ -15,9 +15,10 @@ def write_parts(storage: Storage, data: DataFrame, folder: str, format: str, **o
     """The file of each partition that has rows, in order. Where none has, the empty file that Spark writes."""
     observation, number = Observation(), "_ctr_features_partition"
     numbered = data.withColumn(number, F.spark_partition_id())
-    observed = numbered.observe(observation, F.collect_set(number).alias("partitions")).drop(number)
+    listed = F.expr(f"array_join(collect_set({number}), ' ')")  # as text, since Spark 3.5 hands over no array
+    observed = numbered.observe(observation, listed.alias("partitions")).drop(number)
     observed.write.option("maxRecordsPerFile", 0).options(**options).save(folder, format)
-    partitions = sorted(observation.get.get("partitions") or [0])
+    partitions = sorted(map(int, (observation.get.get("partitions") or "0").split()))
     found = {int(match[1]): file for file in storage.files(folder) if (match := re.match(r"part-([0-9]+)", file.name))}
     if lost := [partition for partition in partitions if partition not in found]:
         raise FeatureError(
