@@ -33,12 +33,15 @@ def parser() -> argparse.ArgumentParser:
     transform.add_argument("--input", dest="data", required=True, nargs="+", action="extend", metavar="P", help=_PATHS)
 
     init = command("init", "draft a recipe from a log")
-    init.add_argument("log", metavar="LOG", help="a local file or folder")
+    init.add_argument("log", nargs="+", metavar="LOG", help="local files, folders or globs")
+    init.add_argument("--separator", help='what divides the cells, such as "::" or tab, if it is unusual')
+    init.add_argument("--bad-rows", choices=["fail", "skip"], default="fail", help="skip drafts from the good rows")
     init.add_argument("--label", metavar="COLUMN", help="the column of clicks, if it is not plain which")
     init.add_argument("--output", metavar="FILE", help="write the recipe here, not to standard output")
     encode = command("encode", "encode standard input to standard output, with no Spark")
-    explain = command("explain", "say what an index, or each token of a line, means")
+    explain = command("explain", "say what some indices, or the tokens of a line, mean")
     explain.add_argument("query", nargs="*", metavar="INDEX_OR_LINE", help="read from standard input if left out")
+    explain.add_argument("--field", metavar="NAME", help="the indices are this field's own, as in the indices format")
 
     for each in transform, encode, explain:
         each.add_argument("--model", required=True, metavar="DIR", help="a saved model")

@@ -54,14 +54,15 @@ def _run(options: Options) -> None:
 
 
 def _init(given: argparse.Namespace) -> None:
-    from ctr_features.recipe.draft import draft
+    from ctr_features.draft.writing import draft
 
     if given.output and Path(given.output).exists():
         raise FeatureError(f"{given.output} already exists. Give --output a new file.")
-    text = draft(given.log, given.label)
+    text = draft(given.log, given.label, given.separator, given.bad_rows == "skip")
     if given.output:
         Path(given.output).write_text(text, "utf-8")
-        command = ["ctr-features", "run", "--recipe", given.output, "--train", given.log, "--output", "out"]
+        command = ["ctr-features", "run", "--recipe", given.output, "--train", *given.log, "--output", "out"]
+        command += ["--bad-rows", "skip"] if given.bad_rows == "skip" else []
         print(f"Wrote {given.output}. Read it, then run: {shlex.join(command)}")
     else:
         sys.stdout.write(text)
@@ -80,4 +81,5 @@ def _explain(given: argparse.Namespace) -> None:
     from ctr_features.serving.explain import explain
     from ctr_features.serving.tables import read_model
 
-    print(explain(*read_model(given.model), " ".join(given.query) or sys.stdin.readline(), given.format))
+    query = " ".join(given.query) or sys.stdin.readline()
+    print(explain(*read_model(given.model), query, given.format, given.field))

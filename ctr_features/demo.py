@@ -1,7 +1,5 @@
 """A generated click log for any recipe's columns, with real signal: effects of single values, and of pairs."""
 
-import csv
-import io
 import math
 import random
 from collections.abc import Sequence
@@ -9,7 +7,7 @@ from datetime import UTC, datetime
 from itertools import accumulate
 
 from ctr_features.model.schema import Column, Input
-from ctr_features.model.times import EPOCH_UNITS
+from ctr_features.model.times import NUMERIC_FORMATS
 
 ROWS, VALID_ROWS = 20_000, 4_000
 _START = 1413849600  # 2014-10-21
@@ -28,26 +26,28 @@ def logs(
         effects.append(effect)
     strength = 1.6 / math.sqrt(len(columns))
     pairs = [(first, (first + 2) % len(effects)) for first in range(0, min(len(effects), 12), 3)]
-    cells[settings.label] = [
-        str(
-            int(
-                draw.random()
-                < 1 / (1 + math.exp(1.4 - strength * sum(row) - sum(row[a] * row[b] for a, b in pairs) / 2))
-            )
-        )
-        for row in zip(*effects, strict=True)
+    log_odds = [
+        strength * sum(row) + sum(row[a] * row[b] for a, b in pairs) / 2 - 1.4 for row in zip(*effects, strict=True)
     ]
+    click = 1 if settings.label_threshold is None else math.ceil(settings.label_threshold)
+    cells[settings.label] = [str(click - (draw.random() >= 1 / (1 + math.exp(-each)))) for each in log_odds]
+    for column in columns:
+        if column.type == "number":
+            cells[column.name] = [cell.replace(".", settings.decimal) for cell in cells[column.name]]
 
     names = settings.names if settings.header != "auto" else [settings.label, *(column.name for column in columns)]
     table = list(zip(*(cells.get(name, [""] * rows) for name in names), strict=True))
     cut = rows - rows * VALID_ROWS // ROWS
     texts = {}
     for name, part in ({"train": table[:cut], "valid": table[cut:]} if with_valid else {"train": table}).items():
-        text = io.StringIO()
         header = [] if settings.header == "none" else [names]
-        csv.writer(text, delimiter=settings.separator or "\t", lineterminator="\n").writerows([*header, *part])
-        texts[name] = text.getvalue()
+        texts[name] = "".join(_line(row, settings.separator or "\t") for row in [*header, *part])
     return texts
+
+
+def _line(cells: Sequence[str], separator: str) -> str:
+    quoted = ('"{}"'.format(cell.replace('"', '""')) if separator in cell or '"' in cell else cell for cell in cells)
+    return separator.join(quoted) + "\n"
 
 
 def _column(draw: random.Random, column: Column, position: int, rows: int) -> tuple[list[str], list[float]]:
@@ -74,7 +74,7 @@ def _column(draw: random.Random, column: Column, position: int, rows: int) -> tu
 
 
 def _spelled(time: int, time_format: str) -> str:
-    if time_format in EPOCH_UNITS:
-        return str(time * EPOCH_UNITS[time_format])
+    if units := NUMERIC_FORMATS.get(time_format):
+        return f"{(time + 0.5 - units.shift if units.shift else time) * units.per_second:f}".removesuffix(".000000")
     pattern = {"iso": "%Y-%m-%dT%H:%M:%SZ", "YYMMDDHH": "%y%m%d%H"}.get(time_format, time_format)
     return datetime.fromtimestamp(time, UTC).strftime(pattern)

@@ -1,6 +1,7 @@
 """Sizes past which the tool refuses to work, all set above real use."""
 
 LINE_BYTES = 1_000_000
+LIBFFM_LINE_BYTES = 99_998  # with its line break and the end of the text, a line must fit in 100,000
 COLUMNS = 2_000
 FIELDS = 5_000
 TREES = 1_000

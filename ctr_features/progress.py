@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+_REFRESH_SECONDS = 0.5
 Tasks = Callable[[], tuple[int, int]]  # done, and in all, of the Spark stages now running
 
 
@@ -20,7 +21,8 @@ class Progress:
 
     def note(self, text: str) -> None:
         self.notes.append(text)
-        print(f"\rnote: {text}", file=sys.stderr, flush=True)
+        start = "\r\x1b[K" if sys.stderr.isatty() else ""  # over any bar
+        print(f"{start}note: {text}", file=sys.stderr, flush=True)
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -38,16 +40,15 @@ class Progress:
             print(f"{name}: {seconds:.1f} s", file=sys.stderr, flush=True)
 
     def _show(self, name: str, finished: threading.Event) -> None:
-        interval = 0.5 if sys.stderr.isatty() else 10
-        if not self.tasks or finished.wait(interval):
+        if not (self.tasks and sys.stderr.isatty()) or finished.wait(_REFRESH_SECONDS):
             return
         from tqdm import tqdm
 
-        with tqdm(desc=name, leave=False, bar_format="{desc} {bar:20} {n}/{total} tasks, {elapsed}") as bar:
+        with tqdm(desc=name, total=1, leave=False, bar_format="{desc} {bar:20} {elapsed}") as bar:
             while not finished.is_set():
                 try:
                     bar.n, bar.total = self.tasks()
                 except Exception:  # Spark has died, and the main thread will say why
                     return
                 bar.refresh()
-                finished.wait(interval)
+                finished.wait(_REFRESH_SECONDS)

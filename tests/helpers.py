@@ -1,12 +1,18 @@
 import csv
 import gzip
 import hashlib
+import io
 import json
 import math
 import random
 from pathlib import Path
 
 import xxhash
+
+from ctr_features.recipe import with_settings
+from ctr_features.serving.encoder import Encoder
+from ctr_features.serving.stream import encode_stream
+from ctr_features.serving.tables import read_model
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
@@ -71,6 +77,14 @@ def lines(path):
     parts = sorted(path.glob("part-*")) if path.is_dir() else [path]
     data = b"".join(gzip.decompress(part.read_bytes()) if part.suffix == ".gz" else part.read_bytes() for part in parts)
     return data.decode().split("\n")[:-1]
+
+
+def streamed(model, text, settings=()):
+    """What `ctr-features encode` prints."""
+    fitted, tables = read_model(model)
+    encoder, target = Encoder(with_settings(fitted, settings), tables), io.BytesIO()
+    encode_stream(encoder, io.BufferedReader(io.BytesIO(text.encode())), target)
+    return target.getvalue().decode().splitlines()
 
 
 def manifest(output):

@@ -61,3 +61,15 @@ def test_what_is_not_a_line(small):
     with pytest.raises(FeatureError, match="neither an index nor a line"):
         explain(*read_model(small.output), "hello")
     assert "nothing that the model knows" in explain(*read_model(small.output), "99999999")
+
+
+def test_several_indices_and_a_fields_own():
+    folder = ROOT / "tests/fixtures/format_1/dense"
+    encoder, model = ctr_features.load(folder), read_model(folder)
+    row = dict.fromkeys(encoder.columns) | {"shown_at": "2024-01-07T05:31"}
+    first, second = encoder.encode(row).indices[:2]
+    assert explain(*model, f"{first} {second}") == "\n".join(explain(*model, str(each)) for each in (first, second))
+    own = encoder.embedding_inputs(row)["hour_index"]
+    assert explain(*model, str(own), field_name="hour_index") == f"{own}\thour: UTC hour of shown_at is 5"
+    with pytest.raises(FeatureError, match="has no index 99"):
+        explain(*model, "99", field_name="hour")

@@ -1,13 +1,16 @@
 """What each kind of feature means, on a log small enough to work out in one's head."""
 
 import math
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import pytest
 from chispa import assert_column_equality, assert_df_equality
 from pyspark.sql import functions as F
 
+import ctr_features
 from ctr_features.ml import FeatureEstimator
-from tests.helpers import xxh64_index
+from tests.helpers import indices, lines, write, write_csv, xxh64_index
 
 NAN = math.nan
 LOG = {
@@ -118,3 +121,24 @@ def test_unseen_values_share_the_rare_index(fitted):
 def test_the_callers_columns_come_through_unchanged(fitted):
     model, data, _ = fitted
     assert_df_equality(model.transform(data).select(data.columns), data, ignore_row_order=True, allow_nan_equality=True)
+
+
+def test_hours_weekdays_and_periods_follow_the_time_zone(run, tmp_path):
+    recipe = """
+    input = { time = "at", time_zone = "America/St_Johns" }
+    columns = { at = { type = "time", format = "epoch" }, key = "text" }
+    features.hour = { kind = "hour", columns = ["at"] }
+    features.day = { kind = "weekday", columns = ["at"] }
+    features.seen = { kind = "count", columns = ["key"], min_frequency = 1 }
+    cross_fitting.period = "day"
+    """
+    change = 1710048600  # the clocks go forward
+    times = [change - 7201, change - 7200, change - 1, change, *range(change + 9999, change + 10**8, 987_654)]
+    rows = [{"label": n % 2, "at": at, "key": "k"} for n, at in enumerate(times)]
+    log, recipe = write_csv(tmp_path / "log.csv", rows), write(tmp_path / "r.toml", recipe)
+    output = run("run", "--recipe", recipe, "--train", log)
+    found = list(map(indices, lines(output / "train")))
+    local = [datetime.fromtimestamp(at, ZoneInfo("America/St_Johns")) for at in times]
+    assert [(hour, day - 24) for hour, day, _ in found] == [(time.hour, time.weekday()) for time in local]
+    assert found[0][2] + 1 == found[1][2] == found[3][2]  # only the first row is of an earlier day
+    assert ctr_features.load(output).lines(rows) == lines(output / "train")

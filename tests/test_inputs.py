@@ -5,18 +5,18 @@ import csv
 import gzip
 import io
 import json
+import lzma
+import shutil
+from datetime import datetime, time
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.orc
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import ctr_features
 from ctr_features import FeatureError
-from ctr_features.logs.cells import Dialect
 from ctr_features.logs.layout import find_layout
 from ctr_features.model.schema import Column, Input
 from ctr_features.serving.stream import encode_stream
@@ -53,6 +53,10 @@ TEXT_FORMS = {
     "log.gz": lambda rows: gzip.compress(delimited(rows)),
     "gzip_unnamed.csv": lambda rows: gzip.compress(delimited(rows)),
     "plain_named.gz": delimited,
+    "log.zst": lambda rows: pa.compress(delimited(rows), "zstd", asbytes=True),
+    "zstd_unnamed.csv": lambda rows: pa.compress(delimited(rows), "zstd", asbytes=True),
+    "10:00:00.csv": delimited,
+    "line_breaks.csv": lambda rows: delimited([{"a\nnote": f"two\r\nlines {n}"} | row for n, row in enumerate(rows)]),
     "log.bz2": lambda rows: bz2.compress(delimited(rows)),
     "log.jsonl": lambda rows: "\n".join(
         json.dumps({k.title(): v for k, v in row.items() if v is not None}) for row in rows
@@ -69,7 +73,14 @@ def test_every_form_encodes_alike(run, small, tmp_path):
         table.cast(pa.schema([(name, pa.string()) for name in table.column_names])), tmp_path / "strings.txt"
     )
     pd.DataFrame(small.rows).to_parquet(tmp_path / "floats.parquet")
-    pyarrow.orc.write_table(table, tmp_path / "log.orc")
+    for codec in "uncompressed", "zlib", "zstd":
+        pyarrow.orc.write_table(table, tmp_path / f"{codec}.orc", compression=codec)
+    odd = {
+        "uuid": pa.array([bytes(16)] * len(table), pa.uuid()),
+        "clock": pa.array([time(1)] * len(table), pa.time32("ms")),
+        "inner": pa.array([{"clock": time(1), "at": datetime(2024, 1, 1)}] * len(table)),
+    }
+    pq.write_table(pa.table(odd | table.to_pydict()), tmp_path / "odd:types.parquet")
     names, clean = sorted(path.name for path in tmp_path.iterdir()), lines(small.output / "train")
     (tmp_path / "_SUCCESS").touch()
     (tmp_path / "empty").touch()
@@ -226,9 +237,32 @@ def test_unlabelled_layouts(text):
     assert layout.positions == (("a", layout.width - 2), ("b", layout.width - 1))
 
 
-@given(st.lists(st.text('ab ,;"\\'), min_size=2, max_size=5), st.sampled_from([csv.QUOTE_ALL, csv.QUOTE_MINIMAL]))
-def test_cells_are_split_as_the_csv_module_writes_them(cells, quoting):
-    text = io.StringIO()
-    csv.writer(text, quoting=quoting, lineterminator="").writerow(cells)
-    assert Dialect(",").split(text.getvalue()) == cells
-    assert not Dialect(",").leaves_quote_open(text.getvalue())
+def test_a_time_in_nanoseconds_inside_a_struct(run, tmp_path):
+    recipe = 'columns = { "event.at" = "time" }\nfeatures.hour = { kind = "hour", columns = ["event.at"] }'
+    events = pa.array([{"at": datetime(2024, 1, 1, hour)} for hour in (5, 7)], pa.struct({"at": pa.timestamp("ns")}))
+    pq.write_table(pa.table({"label": [1, 0], "event": events}), log := tmp_path / "log.parquet")
+    output = run("run", "--recipe", write(tmp_path / "recipe.toml", recipe), "--train", log)
+    assert lines(output / "train") == ["1 0:5:1", "0 0:7:1"]
+
+
+def test_a_pattern_finds_files_with_colons_in_their_names(run, small, tmp_path, monkeypatch):
+    for hour in "10:00", "11:00":
+        write_csv(tmp_path / f"at={hour}/{hour}.csv", small.rows)
+    monkeypatch.chdir(tmp_path)
+    output = run("transform", "--model", small.output, "--input", tmp_path / "*/{10,11}:*.csv")
+    assert lines(output / "data") == lines(small.output / "train") * 2
+
+
+@pytest.mark.parametrize(
+    ("form", "message"),
+    [("zip", "a zip archive.*unzip "), ("gztar", "a tar archive.*tar -xf "), ("xz", "compressed with xz.*xz -dk ")],
+)
+def test_other_packings_are_refused_by_name(run, small, tmp_path, form, message):
+    if form == "xz":
+        (log := tmp_path / "log.csv").write_bytes(lzma.compress(small.log.read_bytes()))
+    else:
+        log = shutil.make_archive(str(tmp_path / "log"), form, small.folder, small.log.name)
+    with pytest.raises(FeatureError, match=message):
+        run("transform", "--model", small.output, "--input", log)
+    with open(log, "rb") as source, pytest.raises(FeatureError, match=message):
+        encode_stream(ctr_features.load(small.output), source, io.BytesIO())

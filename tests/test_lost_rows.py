@@ -1,6 +1,5 @@
 """Every line is a row, or is counted as something else, or stops the run. Spark and `encode` agree on which."""
 
-import io
 import json
 import os
 import shutil
@@ -10,12 +9,8 @@ import pytest
 
 import ctr_features
 from ctr_features import FeatureError
-from ctr_features.recipe import with_settings
-from ctr_features.serving.encoder import Encoder
-from ctr_features.serving.stream import encode_stream
-from ctr_features.serving.tables import read_model
 from ctr_features.spark import catalog, sets
-from tests.helpers import lines, manifest, write, write_csv
+from tests.helpers import lines, manifest, streamed, write, write_csv
 
 RECIPE = """
 input = { label = "click", names = ["click", "a", "b", "c"] }
@@ -29,13 +24,6 @@ def model(run, tmp_path_factory):
     folder = tmp_path_factory.mktemp("lost rows")
     log = write(folder / "log.csv", 'click,a,b,c\n1,x,y,z\n0,a,b,c\n0,1,2,3\n1,"""open",news,\n')
     return run("fit", "--recipe", write(folder / "r.toml", RECIPE), "--train", log)
-
-
-def streamed(model, text, settings=()):
-    fitted, tables = read_model(model)
-    encoder, target = Encoder(with_settings(fitted, settings), tables), io.BytesIO()
-    encode_stream(encoder, io.BufferedReader(io.BytesIO(text.encode())), target)
-    return target.getvalue().decode().splitlines()
 
 
 def transformed(run, model, log, settings=(), *flags):
@@ -74,7 +62,8 @@ def test_titles_and_headers_are_counted_and_rows_are_kept(run, model, tmp_path, 
         ("My export,,\nx,y,z\n", "line 1 could be a row, or a title.*header=ignore"),
         ("a,b,c\nx,y,z\na,b,c\n", "line 3: the line repeats the file's header or title, but could be a row"),
         ("a,b,c\nx,y,z\n,,\n", "line 3: the line has only separators.*empty_rows=keep"),
-        ('click,a,b,c\n1,x,y,"two\n0,x,y,lines"\n', "line 2: the line opens a quote"),
+        ('click,a,b,c\n1,x,y,"never\n0,x,y,closed\n', "line 2: the line opens a quote"),
+        ('click,a,b,c\n1,x,y,"a\n0,x,y,z\n0,x,y,5"\n', "line 2: .*could each be a row.*quotes=false"),
         ('click,a,b,c\n1,"x,y,"z"\n', "line 2: the line opens a quote"),
         ('{"a": 1, "b": 1, "c": 1}\n{"a": 2}{"a": 3}\n', "line 2: the line is not a JSON object"),
         ('{"a": 1, "b": 1, "c": 1}\n{"a": 2}, {"a": 3}\n', "line 2: the line is not a JSON object"),
@@ -88,8 +77,8 @@ def test_a_line_in_doubt_stops_the_run(run, model, tmp_path, text, message):
 
 
 def test_an_open_quote_cannot_be_skipped(run, model, tmp_path):
-    log = write(tmp_path / "log.csv", 'click,a,b,c\n2,x,y,z\n1,x,y,"two\n0,x,y,lines"\n1,x,y,z\n')
-    with pytest.raises(FeatureError, match="line 3: the line opens a quote.*cannot be skipped"):
+    log = write(tmp_path / "log.csv", 'click,a,b,c\n2,x,y,z\n1,x,y,"two\n0,x,y,lines\n1,x,y,z\n')
+    with pytest.raises(FeatureError, match="line 3: the line opens a quote"):
         transformed(run, model, log, ["input.max_bad_share=1"], "--bad-rows=skip")
 
 

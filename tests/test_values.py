@@ -1,7 +1,10 @@
 """Spark and Python read every cell alike, and rightly."""
 
 import math
-from datetime import UTC, date, datetime
+import random
+import re
+from dataclasses import replace
+from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 
 import pytest
@@ -9,16 +12,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctr_features import FeatureError, sql
-from ctr_features.model.schema import Column
+from ctr_features.model.schema import Column, Input
 from ctr_features.model.steps import LogSquared, log_squared_edges
 from ctr_features.model.times import parse_time
-from ctr_features.model.values import read_label, value_reader
+from ctr_features.model.values import label_reader, value_reader
 from ctr_features.spark import values
 from ctr_features.spark.frame import Frame, fresh_name
 from ctr_features.spark.steps import _log_squared
 
 BAD = "refused"
-NULLS = ["\\N", "-999"]
+SETTINGS = Input(label="y", null_values=["\\N", "-999"])
 NOON = 1709208000  # 2024-02-29 12:00 UTC
 CASES = [
     (Column("c"), "string", {" a b ": "a b", "007": "007", "\\N": "", None: "", "1e5": "1e5", "😀": "😀"}),
@@ -60,6 +63,7 @@ CASES = [
     (Column("c", "time", format="%d.%m.%y %H:%M"), "string", {"29.02.24 12:00": NOON, "29x02x24 12:00": BAD}),
     (Column("c", "time", format="epoch"), "string", {f"{NOON}.7": NOON, "-0.5": -1, f"{NOON}000": BAD}),
     (Column("c", "time", format="epoch_ms"), "bigint", {NOON * 1000 + 999: NOON}),
+    (Column("c", "time", format="excel"), "string", {"45351.5": NOON, "45351.499999999": NOON}),
     (Column("c", "time"), "timestamp", {datetime(2024, 2, 29, 12, tzinfo=UTC): NOON}),
     (Column("c", "time", format="epoch"), "timestamp_ntz", {datetime(2024, 2, 29, 12): NOON}),
     (Column("c", "time"), "date", {date(2024, 2, 29): NOON - 43200}),
@@ -89,18 +93,72 @@ def in_spark(spark, cells, kind, read):
 
 @pytest.mark.parametrize(("column", "kind", "cases"), CASES, ids=[f"{c.type} from {kind}" for c, kind, _ in CASES])
 def test_cells(callers_spark, column, kind, cases):
-    assert {cell: or_bad(value_reader(column, NULLS), cell) for cell in cases} == cases
-    found = in_spark(callers_spark, cases, kind, lambda frame, cell: values.read_column(frame, cell, column, NULLS))
+    assert_both_read(callers_spark, column, SETTINGS, cases, kind)
+
+
+def assert_both_read(spark, column, settings, cases, kind="string"):
+    assert {cell: or_bad(value_reader(column, settings), cell) for cell in cases} == cases
+    found = in_spark(spark, cases, kind, lambda frame, cell: values.read_column(frame, cell, column, settings))
     assert dict(zip(cases, found, strict=True)) == cases
 
 
-def test_labels(callers_spark):
-    cases = {"1": 1, "TRUE": 1, "1.0": 1, "0": 0, "False": 0, "-1": 0, "": None, "\\N": None, "2": BAD, "0.5": BAD}
-    assert {cell: or_bad(lambda cell: read_label(cell, "y", NULLS), cell) for cell in cases} == cases
+@pytest.mark.parametrize(
+    ("threshold", "cases"),
+    [
+        (
+            None,
+            {"1": 1, "TRUE": 1, "1.0": 1, "0": 0, "False": 0, "-1": -1, "": None, "\\N": None, "2": BAD, "0.5": BAD},
+        ),
+        (3.5, {"5": 1, "3.5": 1, "3": 0, "-1": 0, "": None, "-999.0": None, "good": BAD}),
+    ],
+)
+def test_labels(callers_spark, threshold, cases):
+    settings = replace(SETTINGS, label_threshold=threshold)
+    assert {cell: or_bad(label_reader(settings), cell) for cell in cases} == cases
     found = in_spark(
-        callers_spark, cases, "string", lambda frame, cell: values.read_label(frame, cell, "y", NULLS, False)
+        callers_spark, cases, "string", lambda frame, cell: values.read_label(frame, cell, settings, False)
     )
-    assert found == list((cases | {"-1": -1}).values())
+    assert found == list(cases.values())
+
+
+@pytest.mark.parametrize(
+    ("decimal", "thousands", "cases"),
+    [
+        (",", None, {"1,5": 1.5, "-,25": -0.25, "7": 7, "1,5e3": 1500, "1.500": BAD, "n.a.": None, "-999,0": None}),
+        (",", ".", {"1.234,5": 1234.5, "1.500": 1500, "1.5": BAD, "0.500": BAD, "12.34.567": BAD}),
+        (".", ",", {"1,234.5": 1234.5, "-1,234,567": -1234567, "1234.5": 1234.5, "1,5": BAD}),
+        (",", " ", {"1 234,5": 1234.5, "1\u00a0234": 1234, "1\u202f234": 1234, "1 2": BAD}),
+    ],
+)
+def test_decimal_commas_and_thousands(callers_spark, decimal, thousands, cases):
+    settings = Input(null_values=["n.a.", "-999"], decimal=decimal, thousands=thousands)
+    assert_both_read(callers_spark, Column("c", "number"), settings, cases)
+    assert_both_read(callers_spark, Column("c", "number"), settings, {Decimal("1.500"): 1.5}, "decimal(9, 3)")
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "%m/%d/%Y %I:%M:%S %p",
+        "%d/%b/%Y:%H:%M:%S %z",
+        "%A, %B %d, %Y %I%p",
+        "%Y-%m-%d %H:%M:%S.%f %Z",
+        "%Y%m%d%H%M%S",
+        "%Y-%j",
+        "%a %b %d %H:%M:%S %Y",
+    ],
+)
+def test_patterns_read_as_strptime_does(callers_spark, pattern):
+    draw, cases = random.Random(pattern), {}
+    for _ in range(200):
+        zone = timezone(timedelta(minutes=draw.randrange(-720, 720, 15))) if "%z" in pattern else UTC
+        text = datetime.fromtimestamp(draw.uniform(0, 4e9), zone).strftime(pattern)
+        if "/" in pattern:
+            text = draw.choice([str.upper, str.lower, str])(re.sub(r"(^|/)0", r"\1", text))
+        time = datetime.strptime(text, pattern)
+        cases[text] = math.floor((time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp())
+    impossible = datetime(2024, 2, 29, tzinfo=UTC).strftime(pattern.replace("%j", "366")).replace("2024", "2023")
+    assert_both_read(callers_spark, Column("c", "time", format=pattern), SETTINGS, cases | {impossible: BAD, "x": BAD})
 
 
 @given(st.datetimes(datetime(1900, 1, 1), datetime(2200, 1, 1)), st.integers(-14 * 60, 14 * 60))

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 from ctr_features import limits
 from ctr_features.model.schema import Plan
 from ctr_features.model.steps import Step
+from ctr_features.model.zones import LocalTime, offset_changes
 
 NUMERIC = frozenset({"integer", "number"})
 KEYS = frozenset({"text", "integer", "big_integer", "bins"})
@@ -61,6 +62,10 @@ class Site:
         """As `add`, unless the model has that very step already."""
         same = (step.name for step in self.steps if step == kind(step.name, inputs, *settings))
         return next(same, None) or self.add(kind, inputs, *settings)
+
+    def local_time(self, time: str) -> str:
+        zone = self.plan.input.time_zone
+        return time if zone == "UTC" else self.share(LocalTime, [time], zone, *offset_changes(zone))
 
 
 @dataclass(frozen=True, kw_only=True)

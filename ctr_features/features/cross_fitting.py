@@ -19,7 +19,7 @@ class Divided(NamedTuple):
 def count_by_part(site: Site, min_frequency: int) -> Generator[list[Any], list[Any], Divided]:
     settings, time = site.plan.cross_fitting, site.plan.input.time or ""
     if settings.period_seconds:
-        period = site.share(Period, [time], settings.period_seconds)
+        period = site.share(Period, [site.local_time(time)], settings.period_seconds)
         [clicks] = yield [CountClicks(site.input, period, period, min_frequency)]
         if len(clicks.totals[0]) > limits.PERIODS:
             raise FeatureError(f"The log spans over {limits.PERIODS:,} periods. Choose a longer cross_fitting.period.")

@@ -1,4 +1,4 @@
-"""The hour of the day and the day of the week, in UTC."""
+"""The hour of the day and the day of the week, in the recipe's time zone."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -22,7 +22,7 @@ class Hour(Feature):
 
     def fit(self, site: Site) -> Fit:
         yield []
-        part = site.add(TimePart, site.inputs, self.part)
+        part = site.add(TimePart, [site.local_time(site.input)], self.part)
         if self.numeric:
             return [Made(site.add(Scale, [part], None, 0.0, 1 / self.last), "number", ("number", part))]
         edges = [float(edge) for edge in range(1, self.last + 1)]

@@ -41,6 +41,9 @@ class RowSql(Protocol):
     def concat(self, pieces: Iterable[str]) -> str:
         """Texts, none of them null, joined."""
 
+    def refusal(self, reason: str) -> str:
+        """Fails the job, and names the row."""
+
     def index(self, field: Field) -> str:
         """The index of a field that is not a bag."""
 

@@ -8,9 +8,11 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from ctr_features import arguments
 from ctr_features.errors import FeatureError
+from ctr_features.launch.chatter import unusual_lines
 from ctr_features.launch.class_sharing import archive_classes, spark_home
 from ctr_features.launch.java import CHECKOUT, use_java
 from ctr_features.launch.local import is_local, local_settings
@@ -127,6 +129,15 @@ def read_conf(name: str) -> dict[str, str]:
     return {key: "".join(value) for key, *value in pairs}
 
 
+def _run(command: Command) -> int:
+    """A job's own lines come on spark-submit's standard output."""
+    is_quiet = Path(command[0]).name == "spark-submit" and command[2].startswith("local") and "--verbose" not in command
+    with TemporaryFile() as held:
+        if status := subprocess.run(command, stderr=held if is_quiet else None).returncode:
+            sys.stderr.writelines(f"{line}\n" for line in unusual_lines(held))
+    return status
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         planned, is_dry_run = commands(sys.argv[1:] if argv is None else argv)
@@ -135,7 +146,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 print(shlex.join(command))
             elif not shutil.which(command[0]):
                 raise FeatureError(f"`{command[0]}` is not installed. Install it, or see the commands with --dry-run.")
-            elif status := subprocess.run(command).returncode:
+            elif status := _run(command):
                 return status
     except (FeatureError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)

@@ -15,6 +15,10 @@ NOT_JSON = "is not a JSON object. Write one object to a line"
 class JsonLayout(NamedTuple):
     paths: tuple[tuple[str, tuple[Path, ...]], ...]  # for each column, where it may be. The first with a value counts.
 
+    @property
+    def columns(self) -> list[str]:
+        return [name for name, _ in self.paths]
+
 
 def is_json(line: str) -> bool:
     return bool(re.match(r'\s*\{\s*["}]', line))
@@ -32,10 +36,16 @@ def json_object(line: str, numbers_as_written: bool = False) -> dict[str, Any] |
     return found if isinstance(found, dict) else None
 
 
-def json_layout(lines: Sequence[str], source: str, settings: Input, wanted: Sequence[str]) -> JsonLayout:
+def json_shape(lines: Iterable[str]) -> dict[str, Any]:
+    """The nested keys of all the lines."""
     shape: dict[str, Any] = {}
     for found in json_objects(lines):
         _merge_keys(shape, found)
+    return shape
+
+
+def json_layout(lines: Sequence[str], source: str, settings: Input, wanted: Sequence[str]) -> JsonLayout:
+    shape = json_shape(lines)
     names = settings.label, *wanted
     # Writers leave out null keys, so a key may be absent from the first lines. A near miss is taken for a mistake.
     absent = [name for name in names if not find_path(shape, name, source)]

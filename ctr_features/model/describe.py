@@ -17,7 +17,7 @@ def describe(model: Model, name: str) -> str:
     first, *others = (describe(model, each) for each in step.inputs)
     match step:
         case TimePart():
-            return f"UTC {step.part} of {first}"
+            return f"{model.input.time_zone} {step.part} of {first}"
         case Cross():
             return " x ".join([first, *others])
         case Fallback():

@@ -15,10 +15,11 @@ from ctr_features.model.forest import Forest, Leaf, Score, Tree
 from ctr_features.model.lookups import Dictionary
 from ctr_features.model.schema import Column, CrossFitting, Input, Split
 from ctr_features.model.steps import Bins, Coded, Cross, Fallback, Flag, LogSquared, Modulo, Scale, Step, Tags, TimePart
+from ctr_features.model.zones import LocalTime
 
 FORMAT_VERSION = 2
 MODEL_FILE = "model.json"
-_STEPS = [TimePart, Cross, Fallback, Flag, Scale, Bins, Modulo, LogSquared, Tags, Digest, Period]
+_STEPS = [TimePart, Cross, Fallback, Flag, Scale, Bins, Modulo, LogSquared, Tags, Digest, Period, LocalTime]
 _STEP_KINDS = {kind.__name__: kind for kind in [*_STEPS, Dictionary, Count, ClickRate, Forest, Leaf, Score]}
 
 

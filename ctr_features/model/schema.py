@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 ColumnType = Literal["text", "integer", "big_integer", "number", "time", "list"]
+Quotes = bool | Literal["doubled", "backslash"]  # true is either, as each file shows
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,17 @@ class Input:
     """The `[input]` table of a recipe."""
 
     label: str = "label"
+    label_threshold: float | None = None  # a number from this up is a click
     ids: list[str] = field(default_factory=list)
     time: str | None = None
+    time_zone: str = "UTC"  # of hours, weekdays and periods
     null_values: list[str] = field(default_factory=list)
     names: list[str] = field(default_factory=list)  # the cells of a file with no header, in order
     header: Literal["auto", "none", "ignore"] = "auto"
     separator: str | None = None
-    quotes: bool = True
+    quotes: Quotes = True
+    decimal: Literal[".", ","] = "."
+    thousands: Literal[",", ".", " ", "'"] | None = None
     empty_rows: Literal["skip", "keep"] | None = None  # lines of nothing but separators
     max_bad_share: float = field(default=0.01, metadata={"range": (0, 1)})
 
@@ -72,6 +77,11 @@ class Plan(Protocol):
     def split(self) -> Split: ...
     @property
     def cross_fitting(self) -> CrossFitting: ...
+
+
+def id_columns(plan: Plan) -> list[Column]:
+    named = {column.name: column for column in plan.columns}
+    return [named[name] for name in plan.input.ids]
 
 
 def fold_name(name: str) -> str:

@@ -1,33 +1,73 @@
-"""Time formats as regular expressions, which Java and Python read alike. Times are UTC epoch seconds."""
+"""Time formats. A time is a whole number of seconds since 1970, in UTC.
+
+A pattern picks a text's parts by a regular expression, which Java and Python read alike, so both accept the same texts.
+"""
 
 import re
-from datetime import date
+from datetime import UTC, datetime
 from functools import cache
 from typing import NamedTuple
 
-EPOCH_UNITS = {"epoch": 1, "epoch_ms": 1_000, "epoch_us": 1_000_000}
-NAMED_FORMATS = ["iso", "YYMMDDHH", *EPOCH_UNITS]
-LAST_EPOCH_SECOND = 10**11 - 1  # anything later is in a finer unit than the recipe says
 
-_PARTS = {
-    "Y": "([0-9]{4})",
-    "y": "([0-9]{2})",
-    "m": "(1[0-2]|0?[1-9])",
-    "d": "(3[01]|[12][0-9]|0?[1-9])",
-    "H": "(2[0-3]|[01]?[0-9])",
-    "M": "([0-5][0-9])",
-    "S": "([0-5][0-9])",
+class Units(NamedTuple):
+    """The time of a number n is `floor(n / per_second + shift)`."""
+
+    per_second: float
+    shift: float = 0
+
+
+NUMERIC_FORMATS = {
+    "epoch": Units(1),
+    "epoch_ms": Units(1e3),
+    "epoch_us": Units(1e6),
+    "epoch_ns": Units(1e9),
+    "excel": Units(1 / 86400, -25569 * 86400 + 0.5),  # days since 1899-12-30, to the nearest second
 }
+NAMED_FORMATS = ["iso", "YYMMDDHH", *NUMERIC_FORMATS]
+LAST_EPOCH_SECOND = 10**11 - 1  # anything later is in a finer unit than the recipe says
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
+
+
+def _names(words: list[str]) -> str:
+    """Whole, or in three letters. The group is those three."""
+    whole = "|".join(f"{word[:3]}(?:{word[3:]})?" for word in words)
+    return f"(?=([A-Za-z]{{3}}))(?i:{whole})"
+
+
+# By directive: its expression, and a letter for each of its groups. `+`, `h` and `n` are an offset's sign, hours
+# and minutes. A part with no letter is passed over.
+_DIRECTIVES = {
+    "Y": ("([0-9]{4})", "Y"),
+    "y": ("([0-9]{2})", "y"),
+    "m": ("(1[0-2]|0?[1-9])", "m"),
+    "b": (_names(MONTHS), "b"),
+    "d": ("(3[01]|[12][0-9]|0?[1-9])", "d"),
+    "j": ("(36[0-6]|3[0-5][0-9]|[12][0-9][0-9]|0[1-9][0-9]|00[1-9])", "j"),
+    "a": (_names(_WEEKDAYS), "a"),
+    "H": ("(2[0-3]|[01]?[0-9])", "H"),
+    "I": ("(1[0-2]|0?[1-9])", "I"),
+    "p": ("([AaPp])[Mm]", "p"),
+    "M": ("([0-5][0-9])", "M"),
+    "S": ("([0-5][0-9])", "S"),
+    "f": ("[0-9]{1,9}", ""),
+    "z": ("(?:Z|([+-])([01][0-9])(?::?([0-5][0-9]))?)", "+hn"),
+    "Z": ("(?:UTC|GMT)", ""),
+    "%": ("%", ""),
+}
+_SPELLINGS = {"B": "%b", "h": "%b", "A": "%a", "e": "%d", "k": "%H", "l": "%I"}
+_SPELLINGS |= {"F": "%Y-%m-%d", "D": "%m/%d/%y", "T": "%H:%M:%S", "R": "%H:%M"}
 _ISO = (
-    "{Y}[-/.]{m}[-/.]{d}(?:[Tt ]{H}(?::{M}(?::{S}(?:[.,][0-9]+)?)?)?".format(**_PARTS)
+    "{Y}[-/.]{m}[-/.]{d}(?:[Tt ]{H}(?::{M}(?::{S}(?:[.,][0-9]+)?)?)?".format(
+        **{k: v[0] for k, v in _DIRECTIVES.items()}
+    )
     + " ?(?:[Zz]|UTC|([+-])([01][0-9])(?::?([0-5][0-9]))?)?)?"
 )
-_UNIX_DAY_ZERO = date(1970, 1, 1).toordinal()
 
 
 class TimePattern(NamedTuple):
     regex: str
-    parts: str  # one letter a group; `+`, `h` and `n` are the zone's sign, hours and minutes
+    parts: str  # a letter for each group
 
 
 @cache
@@ -36,20 +76,33 @@ def time_pattern(time_format: str) -> TimePattern:
         return TimePattern(_ISO, "YmdHMS+hn")
     if time_format == "YYMMDDHH":
         return TimePattern("([0-9]{2})([0-9]{2})([0-9]{2})([01][0-9]|2[0-3])", "ymdH")
-    pieces = re.split("%(.)", time_format)
-    parts = "".join(pieces[1::2])
-    distinct = set(parts.replace("y", "Y"))
-    if not {"Y", "m", "d"} <= distinct <= set(_PARTS) or len(distinct) < len(parts):
-        raise ValueError("a pattern needs %Y (or %y), %m and %d, and may have %H, %M and %S, each once")
-    return TimePattern("".join(_PARTS[p] if i % 2 else re.escape(p) for i, p in enumerate(pieces)), parts)
+    spelled_out = re.sub("%[-:]?(.)", lambda found: _SPELLINGS.get(found[1], f"%{found[1]}"), time_format)
+    pieces = re.split("%(.)", spelled_out)
+    texts, directives = pieces[::2], pieces[1::2]
+    if unknown := [each for each in directives if each not in _DIRECTIVES]:
+        raise ValueError(f"%{unknown[0]} is not one of {' '.join(f'%{each}' for each in [*_DIRECTIVES, *_SPELLINGS])}")
+    parts = "".join(_DIRECTIVES[each][1] for each in directives)
+    meanings = parts.translate(str.maketrans({"y": "Y", "b": "m", "j": "md", "I": "H"}))
+    if not set("Ymd") <= set(meanings) or len(set(meanings)) < len(meanings) or ("I" in parts) != ("p" in parts):
+        raise ValueError("a pattern needs a year, a month and a day, and no part twice; %I and %p go together")
+    # As in strptime, a space stands for one or more. Java's programs put a narrow one before AM and PM.
+    literals = ["[ \u00a0\u202f]+".join(map(re.escape, re.split(" +", text))) for text in texts]
+    groups = [*(_DIRECTIVES[each][0] for each in directives), ""]
+    return TimePattern("".join(text + group for text, group in zip(literals, groups, strict=True)), parts)
 
 
 def parse_time(text: str, time_format: str) -> int:
-    pattern = time_pattern(time_format)
-    if not (match := re.fullmatch(pattern.regex, text)):
+    regex, letters = time_pattern(time_format)
+    if not (match := re.fullmatch(regex, text, re.ASCII)):
         raise ValueError(text)
-    found = dict(zip(pattern.parts, match.groups("0"), strict=True))
-    sign = -1 if found.pop("+", "+") == "-" else 1
-    part = dict.fromkeys("yHMShn", 0) | {letter: int(digits) for letter, digits in found.items()}
-    day = date(part.get("Y", 2000 + part["y"]), part["m"], part["d"]).toordinal() - _UNIX_DAY_ZERO
-    return day * 86400 + (part["H"] - sign * part["h"]) * 3600 + (part["M"] - sign * part["n"]) * 60 + part["S"]
+    parts = {letter: found for letter, found in zip(letters, match.groups(), strict=True) if found and letter != "a"}
+    if "y" in parts:
+        parts["Y"] = "20" + parts.pop("y")
+    if "p" in parts:
+        parts["p"] += "M"
+    if "+" in parts:
+        parts["z"] = parts.pop("+") + parts.pop("h") + parts.pop("n", "00")
+    time = datetime.strptime(" ".join(parts.values()), " ".join(f"%{letter}" for letter in parts))
+    if "j" in parts and time.year != int(parts["Y"]):  # strptime lets day 366 run into the next year
+        raise ValueError(text)
+    return int((time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp())

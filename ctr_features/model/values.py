@@ -14,8 +14,8 @@ from numbers import Integral, Real
 from typing import Any
 
 from ctr_features.errors import FeatureError
-from ctr_features.model.schema import Column
-from ctr_features.model.times import EPOCH_UNITS, LAST_EPOCH_SECOND, parse_time
+from ctr_features.model.schema import Column, Input
+from ctr_features.model.times import LAST_EPOCH_SECOND, NUMERIC_FORMATS, parse_time
 
 DECIMAL = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 NOT_FINITE = r"(?i:[+-]?(?:nan|inf|infinity))"
@@ -27,10 +27,10 @@ LABELS = {
     0: ["0", "0.0", "0.00", "false", "no"],
     -1: ["-1", "-1.0", "-1.00"],
 }
-LABEL_COMPLAINT = "is not a label. Use 0/1, -1/1, true/false or yes/no"
+LABEL_COMPLAINT = "is not a label. Use 0/1, -1/1, true/false or yes/no, or for a rating set input.label_threshold"
 MISSING_COMPLAINT = "is missing, but the column is required, or is input.time. Fill it in"
 
-_LABEL_OF = {spelling: max(label, 0) for label, spellings in LABELS.items() for spelling in spellings}
+_LABEL_OF = {spelling: label for label, spellings in LABELS.items() for spelling in spellings}
 _is_decimal = re.compile(DECIMAL).fullmatch
 _is_not_finite = re.compile(NOT_FINITE).fullmatch
 _is_digits = re.compile(DIGITS).fullmatch
@@ -45,7 +45,7 @@ def complaint(column: Column) -> str:
         "text": "is not text, or a number of up to 15 digits. Declare the column as a number or a list if it is one",
         "integer": f"is not a 64-bit integer. Correct it or, {marker}",
         "big_integer": f"is not an id of up to 38 digits. Correct it or, {marker}",
-        "number": f"is not a number. Write it like 1234.5, with no unit or grouping, or, {marker}",
+        "number": f"is not a number. Remove any unit, set input.decimal and input.thousands to its marks or, {marker}",
         "time": f"is not a time in the format {column.format!r}. Set the column's format, "
         f"such as 'epoch_ms' or '%d/%m/%Y %H:%M', or, {marker}",
         "list": "is not a list of texts. Correct it",
@@ -70,8 +70,23 @@ def null_amounts(column: Column, null_values: Collection[str]) -> list[float]:
     return [number for number in null_numbers(null_values) if column.type == "number" or _is_whole(number)]
 
 
-def value_reader(column: Column, null_values: Collection[str]) -> Callable[[Any], Any]:
+def has_number_marks(column: Column, settings: Input) -> bool:
+    """Whether the column's texts are numbers in another notation than 1234.5."""
+    return column.type in ("integer", "number") and (settings.decimal != "." or settings.thousands is not None)
+
+
+def grouped_pattern(settings: Input) -> str:
+    """A number with a mark between its thousands. Spreadsheets write a space there as one that does not break."""
+    return rf"[+-]?[1-9][0-9]{{0,2}}(?:{thousands_pattern(settings)}[0-9]{{3}})+(?:[{settings.decimal}][0-9]*)?"
+
+
+def thousands_pattern(settings: Input) -> str:
+    return {" ": "[ \u00a0\u202f]", "'": "['\u2019]"}.get(settings.thousands or "", f"[{settings.thousands}]")
+
+
+def value_reader(column: Column, settings: Input) -> Callable[[Any], Any]:
     """A function from a cell, as text or as a Python value, to the column's typed value."""
+    null_values, has_marks = settings.null_values, has_number_marks(column, settings)
     nulls: frozenset[str | float] = frozenset([*null_values, *null_fractions(null_values)])
     amounts = frozenset(null_amounts(column, null_values))
     convert = _CONVERTERS[column.type]
@@ -85,6 +100,8 @@ def value_reader(column: Column, null_values: Collection[str]) -> Callable[[Any]
             return cell
         try:
             plain = _plain(cell, nulls)
+            if has_marks and plain is not None and isinstance(cell, str):
+                plain = _in_plain_notation(plain, settings)
             value = missing if plain is None else convert(plain, column)
             if column.type == "list":
                 value = tuple(_text(item, column) for each in value if (item := _plain(each, nulls)) is not None)
@@ -99,17 +116,35 @@ def value_reader(column: Column, null_values: Collection[str]) -> Callable[[Any]
     return read
 
 
-def is_label(cell: str) -> bool:
-    return cell.strip().lower() in _LABEL_OF
+def is_label(cell: str, settings: Input) -> bool:
+    try:
+        return label_reader(settings)(cell.strip()) is not None
+    except FeatureError:
+        return False
 
 
-def read_label(cell: Any, name: str, null_values: Collection[str]) -> int | None:
-    plain = _plain(cell, [*null_values, *null_fractions(null_values)] if null_values else ())
-    if plain is None:
-        return None
-    if (label := _LABEL_OF.get(str(int(plain) if _is_whole(plain) else plain).lower())) is None:
-        raise FeatureError(f"column {name!r}: {cell!r:.80} {LABEL_COMPLAINT}.")
-    return label
+def label_reader(settings: Input) -> Callable[[Any], int | None]:
+    """A function from a cell to 1, 0 or -1, or to None where the row has no label."""
+    if (threshold := settings.label_threshold) is not None:
+        read_number = value_reader(Column(settings.label, "number"), settings)
+        return lambda cell: None if (number := read_number(cell)) is None else int(number >= threshold)
+    nulls: list[str | float] = [*settings.null_values, *null_fractions(settings.null_values)]
+
+    def read(cell: Any) -> int | None:
+        if (plain := _plain(cell, nulls)) is None:
+            return None
+        if (label := _LABEL_OF.get(str(int(plain) if _is_whole(plain) else plain).lower())) is None:
+            raise FeatureError(f"column {settings.label!r}: {cell!r:.80} {LABEL_COMPLAINT}.")
+        return label
+
+    return read
+
+
+def _in_plain_notation(text: str, settings: Input) -> str:
+    if settings.thousands and re.fullmatch(grouped_pattern(settings), text):
+        text = re.sub(thousands_pattern(settings), "", text)
+    # Swapped, so that a point, which may then mean thousands, is refused.
+    return text.translate(str.maketrans(",.", ".,")) if settings.decimal == "," else text
 
 
 def _plain(cell: Any, nulls: Collection[str | float]) -> Any:
@@ -180,10 +215,10 @@ def _time(cell: Any, column: Column) -> int:
         return parse_time(cell.isoformat(), "iso")
     if isinstance(cell, bool):
         raise TypeError
-    if column.format not in EPOCH_UNITS:
+    if not (units := NUMERIC_FORMATS.get(column.format)):
         return parse_time(_text(cell, column), column.format)
     number = _number(cell, column)
-    if number is None or abs(seconds := math.floor(number / EPOCH_UNITS[column.format])) > LAST_EPOCH_SECOND:
+    if number is None or abs(seconds := math.floor(number / units.per_second + units.shift)) > LAST_EPOCH_SECOND:
         raise ValueError
     return seconds
 

@@ -14,7 +14,10 @@ from ctr_features.recipe.settings import read_table, with_overrides
 
 __all__ = ["Recipe", "built_in_names", "is_uri", "load_recipe", "parse_recipe", "with_settings"]
 _FREE_AFTER_FIT = {
-    "input": {"label", "names", "header", "separator", "quotes", "empty_rows", "max_bad_share"},
+    "input": {
+        *("label", "label_threshold", "names", "header", "separator", "quotes"),
+        *("decimal", "thousands", "empty_rows", "max_bad_share"),
+    },
     "output": {"format", "compression"},
 }
 

@@ -13,7 +13,8 @@ from ctr_features.features.trees import Trees
 from ctr_features.formats import FORMATS, FormatName
 from ctr_features.model.fields import Indexing
 from ctr_features.model.schema import Column, CrossFitting, Input, Split, fold_name
-from ctr_features.model.times import EPOCH_UNITS, NAMED_FORMATS, parse_time, time_pattern
+from ctr_features.model.times import NAMED_FORMATS, NUMERIC_FORMATS, parse_time, time_pattern
+from ctr_features.model.zones import check_time_zone
 from ctr_features.recipe.settings import check_keys, expand, read_table
 
 _TOP_LEVEL = ["seed", "input", "columns", "features", "trees", "split", "cross_fitting", "output"]
@@ -66,6 +67,7 @@ class Recipe:
         if type(seed := document.get("seed", 0)) is not int or not 0 <= seed < 2**31:
             raise FeatureError(f"seed must be a whole number from 0 to {2**31 - 1:,}.")
         settings = read_input(document.get("input", {}))
+        check_time_zone(settings.time_zone)
         split = _read_split(document.get("split", {}))
         cross_fitting = read_table(CrossFitting, document.get("cross_fitting", {}), "cross_fitting")
         columns = _read_columns(document.get("columns", {}), settings, cross_fitting)
@@ -84,9 +86,11 @@ class Recipe:
 
 def read_input(table: Any) -> Input:
     settings = read_table(Input, table, "input")
-    separator = {"tab": "\t", "\\t": "\t"}.get(settings.separator or "", settings.separator)
-    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
-        raise FeatureError('input.separator must be one character, such as ",", or "tab".')
+    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(settings.separator or "", settings.separator)
+    if separator is not None and (not separator or set(separator) & set('"\r\n')):
+        raise FeatureError('input.separator must be a text with no quote or line break, such as ",", "::" or "tab".')
+    if settings.thousands == settings.decimal:
+        raise FeatureError(f"input.thousands and input.decimal are both {settings.decimal!r}. Change one.")
     return dataclasses.replace(settings, names=expand(settings.names), separator=separator)
 
 
@@ -147,7 +151,7 @@ def _read_columns(table: Any, settings: Input, cross_fitting: CrossFitting) -> l
 def _check_column(column: Column, place: str) -> None:
     if not column.separator:
         raise FeatureError(f"{place}.separator cannot be empty.")
-    if column.format not in EPOCH_UNITS:
+    if column.format not in NUMERIC_FORMATS:
         try:
             time_pattern(column.format)
         except ValueError as error:

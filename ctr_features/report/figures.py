@@ -19,6 +19,7 @@ from ctr_features.report.sample import Sample
 CURED_SHARE = 0.01
 _FEWEST_ROWS = 200  # to warn of anything
 _FEWEST_IN_BIN = 30
+_FEWEST_OF_A_CLASS = 50  # with fewer, a merely good field can rank them all first by luck
 _LOSS_ROWS = 5_000
 
 
@@ -152,20 +153,44 @@ class Figures:
         first, *others = sorted(self.samples, key=lambda name: name != "train")
         if (auc := self._lone_auc(field)) > 0.97:
             return f"it gives the label away (AUC {auc:.2f} alone). Drop it if it is only known after the click."
-        if (figures.distinct or 0) > 0.95 * self.model.training["rows"] and not field.is_bag:
+        filled_rows = self.model.training["rows"] * (1 - figures.missing[first])
+        if (figures.distinct or 0) > max(0.8 * filled_rows, _FEWEST_ROWS / 2) and not field.is_bag:
             return (
-                "nearly every row has its own value, like an id. Nothing can be learnt from it; list it in input.ids."
+                "nearly every row has its own value. If it is like an id, list it in input.ids. "
+                "If its values will come again, fit on more rows."
             )
         if figures.missing[first] > 0.999:
             return "it is missing in nearly every row. Check its name and input.null_values."
         if (rare := figures.rare[first] or 0) > 0.95 * (1 - figures.missing[first]):
-            return f"it is all rare ({rare:.0%} of rows are folded). Lower min_frequency, or drop it."
+            return self._why_all_rare(figures, field, rare, is_training=first == "train")
         for name in others:
-            for what, shares in ("missing", figures.missing), ("rare or unseen", figures.rare):
+            for what, shares, remedy in (
+                ("missing", figures.missing, "Check that both logs fill it alike"),
+                (
+                    "rare or unseen",
+                    figures.rare,
+                    "Check that both logs spell it alike; if so, its values are short-lived",
+                ),
+            ):
                 before, after = shares[first] or 0, shares[name] or 0
                 if self.samples[name].size >= _FEWEST_ROWS and abs(after - before) > 0.25:
-                    return f"it is {what} in {before:.0%} of {first} rows, but in {after:.0%} of {name} rows."
+                    return f"it is {what} in {before:.0%} of {first} rows, but in {after:.0%} of {name} rows. {remedy}."
         return None
+
+    def _why_all_rare(self, figures: FieldFigures, field: Field, share: float, is_training: bool) -> str:
+        step = self.model.coded_step(field)
+        counted = self.model.training["slots"][str(getattr(step, "slot", ""))]
+        if not is_training and counted["rare"] < 0.7 * counted["total"]:
+            return (
+                f"{share:.0%} of rows have a value that the fit never kept. Check that this log spells the column "
+                "as the training log did, or fit on newer rows."
+            )
+        if figures.kept and figures.kept == counted.get("limit"):
+            return f"only {figures.kept:,} values are kept, and {share:.0%} of rows have others. Raise max_categories."
+        return (
+            f"it is all rare ({share:.0%} of rows). If it is the id of a request or a session, list it in input.ids. "
+            "If its values will come again, fit on more rows or lower min_frequency."
+        )
 
     def _lone_auc(self, field: Field) -> float:
         """How well a field alone ranks half the sample, by click rates taken from the other half."""
@@ -224,7 +249,7 @@ def _auc(groups: Iterable[tuple[float, int, int]]) -> float:
     for _, (others, clicks) in sorted(by_score.items()):
         area += clicks * (below + others / 2)
         below, all_clicks = below + others, all_clicks + clicks
-    return area / (below * all_clicks) if min(below, all_clicks) >= 5 else 0.5
+    return area / (below * all_clicks) if min(below, all_clicks) >= _FEWEST_OF_A_CLASS else 0.5
 
 
 def _estimated_distinct(cells: Sequence[str], rows: int) -> int:

@@ -83,7 +83,7 @@ class Columns:
         try:
             return Factor(codes, list(map(read, cells)))
         except FeatureError:
-            _each(read, Factor(codes, cells).expanded())
+            row_by_row(read, Factor(codes, cells).expanded())
             raise
 
     def _cells(self, name: str, required: bool) -> Any:
@@ -102,7 +102,7 @@ class Columns:
             raise no_column(name, self.names)
         else:
             return [None] * len(rows)
-        return _each(partial(find_cell, name=name, required=required), rows)
+        return row_by_row(partial(find_cell, name=name, required=required), rows)
 
 
 def _arrow_columns(rows: Sequence[dict], names: Sequence[str]) -> dict[str, pa.ChunkedArray]:
@@ -126,12 +126,12 @@ def _arrow_columns(rows: Sequence[dict], names: Sequence[str]) -> dict[str, pa.C
     return columns
 
 
-def _each(function: Function, items: Iterable[Any]) -> list[Any]:
-    """Row by row, so that an error can name its row."""
+def row_by_row(function: Function, *columns: Iterable[Any]) -> list[Any]:
+    """As `map`, but an error names its row."""
     results = []
     try:
-        for item in items:
-            results.append(function(item))
+        for result in map(function, *columns):
+            results.append(result)
     except FeatureError as error:
         raise RowError(len(results), str(error)) from None
     return results

@@ -11,7 +11,7 @@ from ctr_features.model.fields import ONE, Field, Pair, bag, hash_key, millionth
 from ctr_features.model.lookups import Dictionary, Lookup
 from ctr_features.model.model import Model
 from ctr_features.model.steps import Coded, Function, LogSquared
-from ctr_features.model.values import read_label, value_reader
+from ctr_features.model.values import label_reader, value_reader
 from ctr_features.serving import batches
 from ctr_features.serving.batches import Batch, Factor
 from ctr_features.serving.rows import find_cell
@@ -41,7 +41,8 @@ class Encoder:
 
     def __init__(self, model: Model, tables: Tables) -> None:
         self.model = model
-        self._readers = {c.name: value_reader(c, model.input.null_values) for c in model.feature_columns}
+        self._readers = {c.name: value_reader(c, model.input) for c in model.feature_columns}
+        self._signed_label = label_reader(model.input)
         self._functions = {
             step.name: step.reading(tables.entries(step)) if isinstance(step, Lookup) else step.function()
             for step in model.steps
@@ -111,7 +112,7 @@ class Encoder:
         columns = batches.Columns(rows, self.columns)
         labels = columns.read(self.model.input.label, self._label, required=False)
         pieces = zip(*(factor.expanded() for factor in self._factors(columns, makers)), strict=True)
-        return list(map(output.line, pieces, labels.expanded()))
+        return batches.row_by_row(output.line, pieces, labels.expanded())
 
     def _pieces(self, row: Mapping[str, Any], makers: list[tuple[Function, str, list[str]]]) -> list[Any]:
         if not isinstance(row, Mapping):
@@ -132,7 +133,7 @@ class Encoder:
         return [batches.apply(make, [values[name] for name in (first, *others)]) for make, first, others in makers]
 
     def _label(self, cell: Any) -> int | None:
-        return read_label(cell, self.model.input.label, self.model.input.null_values)
+        return label if (label := self._signed_label(cell)) is None else max(label, 0)
 
     def _new_line_makers(self, format_name: str | None) -> tuple[TextFormat, list[tuple[Function, str, list[str]]]]:
         output = text_format(self.model, format_name)

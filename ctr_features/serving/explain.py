@@ -1,11 +1,13 @@
-"""What an index, or each token of a line, means."""
+"""What some indices, or the tokens of a line, mean."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from ctr_features.errors import FeatureError
+from ctr_features.errors import FeatureError, suggestion
 from ctr_features.formats import text_format
+from ctr_features.formats.base import Token
 from ctr_features.model.describe import describe, leaf_rule, time_part_value
 from ctr_features.model.fields import Field
 from ctr_features.model.forest import Leaf
@@ -23,13 +25,23 @@ class Meaning(NamedTuple):
     text: str
 
 
-def explain(model: Model, tables: Tables, query: str, format_name: str | None = None) -> str:
-    """`query` is a line of a text format, some of its tokens, or one index as that format writes it."""
-    output = text_format(model, format_name)
-    try:
-        tokens = output.read_index(int(query)) if query.strip().isdigit() else output.read_line(query)
-    except ValueError:
-        tokens = []
+def explain(
+    model: Model, tables: Tables, query: str, format_name: str | None = None, field_name: str | None = None
+) -> str:
+    """`query` is a line of a text format, some of its tokens, or indices as that format writes them.
+
+    With `field_name` they are that field's own indices, as the `indices` format has them.
+    """
+    is_numbers = re.fullmatch(r"[\s,\[\]0-9]+", query)
+    indices = list(map(int, re.findall("[0-9]{1,18}", query))) if is_numbers else []
+    if field_name:
+        tokens = _own_tokens(model, field_name, indices)
+    else:
+        output = text_format(model, format_name)
+        try:
+            tokens = [token for index in indices for token in output.read_index(index)] or output.read_line(query)
+        except ValueError:
+            tokens = []
     if not tokens:
         raise FeatureError(f"{query!r:.60} is neither an index nor a line in this model's format. See --format.")
     meanings: dict[tuple[str, int], list[Meaning]] = defaultdict(list)
@@ -41,15 +53,23 @@ def explain(model: Model, tables: Tables, query: str, format_name: str | None = 
     lines = []
     for token in tokens:
         found = meanings[token.group, token.index] if 0 <= token.index < model.widths[token.group] else []
-        own = [meaning for meaning in found if meaning.position == token.position] or found[:1] * (
-            token.position is None
-        )
+        own = found if token.position is None else [each for each in found if each.position == token.position]
         described = [f"{model.fields[position].name}: {text}" for position, text in own[:1]]
         lines.append(f"{token.text}\t{''.join(described) or 'nothing that the model knows has this index'}")
         lines += [
             f"\tcollides with {model.fields[each.position].name}: {each.text}" for each in found if each not in own[:1]
         ]
     return "\n".join(lines)
+
+
+def _own_tokens(model: Model, field_name: str, indices: list[int]) -> list[Token]:
+    positions = {field.name: position for position, field in enumerate(model.fields)}
+    if (position := positions.get(field_name, positions.get(field_name.removesuffix("_index")))) is None:
+        raise FeatureError(f"The model has no field {field_name!r}. {suggestion(field_name, positions)}")
+    field = model.fields[position]
+    if past := [index for index in indices if index >= field.size]:
+        raise FeatureError(f"The field {field.name!r} has no index {past[0]}: its last is {field.size - 1}.")
+    return [Token(str(index), field.group, field.offset + index, position) for index in indices]
 
 
 def _meanings(model: Model, tables: Tables, field: Field, wanted: Collection[int]) -> Iterator[tuple[int, str]]:

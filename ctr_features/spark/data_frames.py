@@ -1,6 +1,5 @@
 """Fitting and encoding a caller's DataFrame, whose rows have no order to go by."""
 
-import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +19,7 @@ from ctr_features.recipe.fitting import fit_recipe
 from ctr_features.spark import writing
 from ctr_features.spark.boosting import check_can_train
 from ctr_features.spark.engine import SparkEngine
-from ctr_features.spark.failures import is_from_spark
+from ctr_features.spark.failures import REFUSED, refusal
 from ctr_features.spark.fields import Fields
 from ctr_features.spark.frame import Frame
 from ctr_features.spark.nodes import fresh_name
@@ -30,7 +29,6 @@ from ctr_features.spark.survey import Rider, check_one_kind_of_negative
 from ctr_features.spark.values import first_reason
 
 SOURCE = "The DataFrame"
-_BAD_ROW = "ctr-features found a bad row: "
 
 
 class _Warning(Progress):
@@ -61,8 +59,8 @@ def fit(data: DataFrame, recipe: Recipe) -> tuple[Model, Tables, dict[str, Any] 
         model = fit_recipe(recipe, engine)
         return model, frozen(engine.tables(model)), engine.booster
     except Exception as error:
-        if is_from_spark(error) and (found := re.search(f"{_BAD_ROW}(.*?)(?: SQLSTATE|$)", str(error), re.MULTILINE)):
-            raise FeatureError(f"{SOURCE} has a bad row: {found[1]}.") from None
+        if reason := refusal(error):
+            raise FeatureError(f"{SOURCE} has {reason}.") from None
         raise
     finally:
         engine.release()
@@ -108,5 +106,5 @@ def _typed(data: DataFrame, plan: Plan, columns: list[Column], needs_label: bool
 def _checked(rows: Rows) -> Rows:
     reason = rows.frame.let(first_reason(rows.checks), "string")
     # Not deterministic, so that Spark cannot move the check below the caller's joins, onto rows that they drop.
-    fail = f"raise_error(concat({sql.literal(_BAD_ROW)}, {reason})) IS NULL AND spark_partition_id() >= 0"
+    fail = f"raise_error(concat('{REFUSED}a bad row: ', {reason})) IS NULL AND spark_partition_id() >= 0"
     return rows.where(f"{reason} IS NULL OR {fail}")

@@ -103,7 +103,8 @@ class SparkEngine:
                     counted |= self._count_pass(batch, are_lists)
         for slot, request in numbered.items():
             self.counted[request.input].append((request, counted[slot]))
-            self.facts["slots"][str(slot)] = counted[slot]._asdict() | {"commonest": counted[slot].commonest[:3]}
+            briefly = {"commonest": counted[slot].commonest[:3], "limit": request.limit}
+            self.facts["slots"][str(slot)] = counted[slot]._asdict() | briefly
         self._add_table_rows(sum(counted[slot].kept for slot in numbered))
         return [counted[slot] for slot in numbered]
 

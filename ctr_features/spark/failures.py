@@ -9,6 +9,7 @@ from pyspark.errors import PySparkException
 
 from ctr_features.errors import FeatureError
 
+REFUSED = "ctr-features refused "  # starts a message that our own SQL raises
 MORE_MEMORY = "Give it more, as with SPARK_DRIVER_MEMORY=8g or `spark-submit --driver-memory 8g`"
 _KNOWN = {
     "No space left on device|Disk quota exceeded|DSQuotaExceeded|File too large": (
@@ -29,6 +30,12 @@ def java_trace(error: BaseException) -> str:
 
 def is_from_spark(error: BaseException) -> bool:
     return isinstance(error, Py4JError | PySparkException)
+
+
+def refusal(error: BaseException) -> str | None:
+    """What our own SQL has said, if that is why Spark failed."""
+    found = is_from_spark(error) and re.search(f"{REFUSED}(.*?)(?: SQLSTATE|$)", java_trace(error), re.MULTILINE)
+    return found[1] if found else None
 
 
 @contextmanager

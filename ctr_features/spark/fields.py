@@ -16,6 +16,7 @@ from ctr_features.model.fields import LARGEST_VALUE, ONE, Field
 from ctr_features.model.lookups import Dictionary
 from ctr_features.model.model import Model
 from ctr_features.model.steps import Coded, LogSquared
+from ctr_features.spark.failures import REFUSED
 from ctr_features.spark.rows import Rows
 from ctr_features.spark.steps import Tables, Values, by_slot, table_key
 
@@ -31,6 +32,10 @@ class Fields:
         self.let, self.concat = rows.frame.let, rows.frame.concat
         self._entry_table = cache(partial(_EntryTable, tables))
         self._pairs: dict[str, str] = {}
+
+    def refusal(self, reason: str) -> str:
+        row = f"coalesce(concat('row ', {self.values.rows.identity} + 1), 'a row')"
+        return f"raise_error(concat('{REFUSED}', {row}, {sql.literal(f': {reason}')}))"
 
     def index(self, field: Field) -> str:
         if isinstance(step := self.model.coded_step(field), Dictionary):

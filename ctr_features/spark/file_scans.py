@@ -1,63 +1,77 @@
 """Groups a log's files into scans: one for all the files that share a layout."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
+from pyspark.sql import SparkSession
 
-from ctr_features.logs.json_lines import JsonLayout
-from ctr_features.logs.layout import Layout, find_layout
+from ctr_features.logs.json_lines import JsonLayout, json_shape
+from ctr_features.logs.layout import Layout, find_layout, is_json_log
 from ctr_features.model.schema import Plan, fold_name
-from ctr_features.spark.files import Source
-from ctr_features.spark.rows import nested_column
+from ctr_features.spark.converting import ConvertedScan
+from ctr_features.spark.files import Source, parquet_message
+from ctr_features.spark.parquet_schemas import parquet_schema
 from ctr_features.spark.scans import Scan
-from ctr_features.spark.storage import unglobbed
+from ctr_features.spark.storage import Storage, unglobbed
 from ctr_features.spark.text_scans import DelimitedScan, JsonScan
 
 
 def file_scans(spark: SparkSession, sources: Sequence[Source], plan: Plan) -> list[Scan]:
-    groups: dict[tuple[Any, ...], list[Source]] = defaultdict(list)
-    layouts: dict[tuple[Any, ...], list[Any]] = defaultdict(list)
-    wanted = {fold_name(name): name for name in (plan.input.label, *(column.name for column in plan.columns))}
+    groups: dict[tuple[Any, ...], list[tuple[Source, Any]]] = defaultdict(list)
     for source in sources:
-        base, folders = source.partition_folders
-        keys = [unquote(folder.partition("=")[0]) for folder in folders.split("/")[1:]]
-        from_folders = {wanted[fold_name(key)]: key for key in keys if fold_name(key) in wanted}
-        shape: Any = source.head[0]
-        if source.kind == "text":
-            in_file = [column for column in plan.columns if column.name not in from_folders]
-            shape = find_layout(source.head, source.name, plan.input, in_file)
-        group = source.kind, shape, tuple(from_folders.items()), (base, *keys) if from_folders else ()
-        groups[group].append(source)
-        layouts[group].append(shape)
-
-    scans: list[Scan] = []
-    for group, members in groups.items():
-        kind, shape, folder_columns, partitioning = group
-        options = {"basePath": partitioning[0]} if partitioning else {}
-        data = spark.read.load([unglobbed(source.path) for source in members], kind, **options)
-        if isinstance(shape, Layout):
-            headings = tuple(line for each in layouts[group] for line in each.headings)
-            doubtful = frozenset().union(*(each.could_be_rows for each in layouts[group]))
-            shape = replace(shape, headings=headings, could_be_rows=doubtful)
-            scans.append(DelimitedScan(data, members[0].name, dict(folder_columns), shape))
-        elif isinstance(shape, JsonLayout):
-            scans.append(JsonScan(data, members[0].name, dict(folder_columns), shape))
-        else:
-            scans.append(Scan(_with_nanosecond_times(data, shape), members[0].name))
-    return scans
+        base, _ = source.partition_folders
+        from_folders = _folder_columns(source, plan)
+        shape = text_layout(source, plan) if source.kind == "text" else source.head[0]
+        partitioning = (base, *_folder_keys(source)) if from_folders else ()
+        groups[source.kind, source.is_converted, shape, partitioning].append((source, shape))
+    return [_scan(spark, *zip(*members, strict=True), plan) for members in groups.values()]  # type: ignore[call-arg]
 
 
-def _with_nanosecond_times(data: DataFrame, parquet_schema: str) -> DataFrame:
-    """pandas writes times in nanoseconds, which Spark reads as plain integers."""
-    for name in re.findall(r"^  \w+ int64 (.+) \(TIMESTAMP\(NANOS", parquet_schema, re.MULTILINE):
-        if dict(data.dtypes).get(name) == "bigint":
-            data = data.withColumn(
-                name, F.timestamp_micros(F.call_function("div", nested_column((name,)), F.lit(1000)))
-            )
-    return data
+def text_layout(source: Source, plan: Plan) -> Layout | JsonLayout:
+    from_folders = _folder_columns(source, plan)
+    return find_layout(source.head, source.name, plan.input, [c for c in plan.columns if c.name not in from_folders])
+
+
+def column_names(spark: SparkSession, source: Source, plan: Plan) -> list[str]:
+    """Those at the top level, found with no need of the plan's ids."""
+    if source.kind != "text":
+        names = _scan(spark, [source], source.head, plan).data.columns
+    elif is_json_log(source.head, source.name):
+        names = list(json_shape(source.head))
+    else:
+        wanted = [c for c in plan.columns if c.name not in (*plan.input.ids, *_folder_columns(source, plan))]
+        layout = find_layout(source.head, source.name, plan.input, wanted)
+        names = [name.strip() for name in layout.names] if isinstance(layout, Layout) else []
+    return [*names, *_folder_keys(source)]
+
+
+def _scan(spark: SparkSession, sources: Sequence[Source], shapes: Sequence[Any], plan: Plan) -> Scan:
+    first, shape, paths = sources[0], shapes[0], [unglobbed(source.path) for source in sources]
+    from_folders = _folder_columns(first, plan)
+    reader = spark.read.option("basePath", first.partition_folders[0]) if from_folders else spark.read
+    if first.kind == "parquet":
+        schema = parquet_schema(spark, parquet_message(Storage(spark), first.path), _wanted(plan), first.name)
+        return Scan(schema.with_times(reader.schema(schema.readable).parquet(*paths)), first.name)
+    data = reader.load(paths, first.kind)
+    if isinstance(shape, Layout):
+        headings = tuple(line for each in shapes for line in each.headings)
+        shape = replace(shape, headings=headings, could_be_rows=frozenset().union(*(s.could_be_rows for s in shapes)))
+        return (ConvertedScan if first.is_converted else DelimitedScan)(data, first.name, from_folders, shape)
+    return JsonScan(data, first.name, from_folders, shape) if isinstance(shape, JsonLayout) else Scan(data, first.name)
+
+
+def _wanted(plan: Plan) -> list[str]:
+    return [plan.input.label, *(column.name for column in plan.columns)]
+
+
+def _folder_keys(source: Source) -> list[str]:
+    return [unquote(folder.partition("=")[0]) for folder in source.partition_folders[1].split("/")[1:]]
+
+
+def _folder_columns(source: Source, plan: Plan) -> dict[str, str]:
+    """The keys of the file's `key=value` folders, by the recipe's names for them."""
+    wanted = {fold_name(name): name for name in _wanted(plan)}
+    return {wanted[fold_name(key)]: key for key in _folder_keys(source) if fold_name(key) in wanted}

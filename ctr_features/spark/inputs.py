@@ -8,9 +8,13 @@ from py4j.protocol import Py4JError
 
 from ctr_features import demo
 from ctr_features.errors import FeatureError
-from ctr_features.model.schema import Plan
+from ctr_features.formats import TEXT_FORMATS
+from ctr_features.model.model import Model
+from ctr_features.model.schema import Column
 from ctr_features.options import Options
 from ctr_features.progress import Progress
+from ctr_features.recipe import Recipe
+from ctr_features.spark import submission_ids
 from ctr_features.spark.failures import MORE_MEMORY
 from ctr_features.spark.log import Log
 from ctr_features.spark.output import OutputFolder
@@ -21,7 +25,7 @@ from ctr_features.spark.watch import FileWatch
 class Inputs:
     """Listing them changes nothing, so it comes before the output folder is touched."""
 
-    def __init__(self, cluster: Cluster, options: Options, plan: Plan, progress: Progress) -> None:
+    def __init__(self, cluster: Cluster, options: Options, plan: Recipe | Model, progress: Progress) -> None:
         if plan.split.holds_out and {"train", "valid"} <= options.inputs.keys():
             raise FeatureError("The recipe's [split] makes the validation set, and so does --valid. Keep one.")
         self.cluster, self.options, self.plan, self.progress = cluster, options, plan, progress
@@ -56,7 +60,8 @@ class Inputs:
         log = self.logs[name]
         return [log.definition, [(file.path, self.watch.versions.get(file.path)) for file in log.files]]
 
-    def open(self, scratch: str) -> None:
+    def open(self, scratch: str) -> Recipe | Model:
+        """Returns the recipe or model, without any id that only the test log has."""
         plan = self.plan
         with self.progress.stage("open"):
             if self.options.demo:
@@ -64,11 +69,21 @@ class Inputs:
                     self.cluster.storage.write(path := f"{scratch}/demo-{name}.tsv", text)
                     self.logs[name] = Log(self.cluster, name, [path], plan, name == "train", False)
             for name, log in self.logs.items():
-                log.open(f"{scratch}/unpacked-{name}")
+                log.find_files(f"{scratch}/unpacked-{name}")
+            test = self.logs.get("test")
+            test_ids: list[Column] = []
+            if test and isinstance(plan, Recipe):
+                plan, test_ids = submission_ids.without_absent_ids(plan, self.logs["train"].spelling)
+            output_format = plan.output.format if isinstance(plan, Recipe) else plan.output["format"]
+            if test and not test_ids and output_format in TEXT_FORMATS:
+                test_ids = submission_ids.own_id(plan, test.spelling)
+            for log in self.logs.values():
+                log.open(submission_ids.with_ids(plan, test_ids) if log is test else plan)
         self.cluster.divide(max(log.size for log in self.logs.values()))
         for name, log in self.logs.items():
             if name != "train":  # a bad row here should not wait for the fit
                 self.check(log)
+        return plan
 
     def check(self, log: Log) -> None:
         if not log.survey:

@@ -82,7 +82,7 @@ class Job:
         return model, folder
 
     def _make_result(self, plan: Recipe | Model, model_folder: str, inputs: Inputs) -> dict[str, Any]:
-        inputs.open(self.folder.scratch)
+        plan = inputs.open(self.folder.scratch)
         resumed = None
         if isinstance(plan, Model):
             self.folder.discard_unfinished_model()

@@ -12,14 +12,18 @@ from pyspark.sql import DataFrame
 
 from ctr_features import sql
 from ctr_features.errors import FeatureError
-from ctr_features.model.schema import Plan
+from ctr_features.logs.kinds import unreadable
+from ctr_features.logs.layout import Layout
+from ctr_features.logs.names import is_inside
+from ctr_features.model.schema import Plan, fold_name
 from ctr_features.options import TABLE_PREFIX
 from ctr_features.spark import catalog, files
+from ctr_features.spark.converting import ConvertedScan, convert
 from ctr_features.spark.failures import is_from_spark
-from ctr_features.spark.file_scans import file_scans
+from ctr_features.spark.file_scans import column_names, file_scans, text_layout
 from ctr_features.spark.files import File, Source
 from ctr_features.spark.rows import Rows
-from ctr_features.spark.scans import HEADING, OPEN, POSITION, SPLIT, Reading, Scan, read_scan, read_scans
+from ctr_features.spark.scans import HEADING, POSITION, SPLIT, Reading, Scan, read_scan, read_scans
 from ctr_features.spark.session import Cluster
 from ctr_features.spark.storage import in_parallel, shown, unglobbed
 from ctr_features.spark.survey import Notes, Rider, Split, Survey, check_one_kind_of_negative, note_sql
@@ -37,6 +41,7 @@ class Log:
     skips_bad_rows: bool
     sources: list[Source] = field(default_factory=list)
     survey: Survey | None = None
+    _scratch: str = ""
     _scans: list[Scan] = field(default_factory=list)
     _ranks: dict[str, int] = field(default_factory=dict)  # of each file that Spark reads, in the input's order
     _readings: dict[bool, Reading] = field(default_factory=dict)
@@ -77,24 +82,37 @@ class Log:
     @property
     def headings(self) -> int:
         """How many titles and headers were dropped."""
-        at_tops = sum(len(scan.layout.headings) for scan in self._scans if isinstance(scan, DelimitedScan))
+        at_tops = sum(
+            len(scan.layout.headings) for scan in self._scans if isinstance(scan, DelimitedScan | ConvertedScan)
+        )
         return at_tops + self.surveyed().headings
 
-    def open(self, scratch: str) -> None:
-        cluster = self.cluster
-        read: Sequence[File | Source] = self.files
+    def find_files(self, scratch: str) -> None:
+        """Learns what each file is. Copies that Spark needs go to `scratch`."""
+        cluster, self._scratch = self.cluster, scratch
+        if not self.table:
+            copies = {file: f"{scratch}/renamed/{number}" for number, file in enumerate(self.files)}
+            inspected = in_parallel(lambda file: files.inspect(cluster.storage, file, copies[file]), self.files)
+            if not (sources := [source for source in inspected if source.head]):
+                raise self._empty()
+            self.sources = files.unpack(cluster.spark, cluster.storage, sources, cluster.cores, scratch)
+
+    def spelling(self, name: str) -> str | None:
+        """How its table or its first file spells a column's name, if it has that column."""
+        names = self._table_data.columns if self.table else column_names(self.cluster.spark, self.sources[0], self.plan)
+        return next((each for each in names if fold_name(each) == fold_name(name) or is_inside(name, each)), None)
+
+    def open(self, plan: Plan) -> None:
+        cluster, self.plan = self.cluster, plan
+        read: Sequence[File | Source] = self.sources or self.files
         if self.table:
             scan = Scan(self._table_data, f"table {self.table}")
             if not self.is_repeatable:
                 with cluster.adapting():
-                    scan, read = catalog.copy_table(cluster.storage, scan, self.plan, self.needs_label, scratch)
+                    scan, read = catalog.copy_table(cluster.storage, scan, plan, self.needs_label, self._scratch)
             self._scans = [scan]
         else:
-            inspected = in_parallel(lambda file: files.inspect(cluster.storage, file), self.files)
-            if not (sources := [source for source in inspected if source.head]):
-                raise self._empty()
-            read = self.sources = files.unpack(cluster.spark, cluster.storage, sources, cluster.cores, scratch)
-            self._scans = file_scans(cluster.spark, self.sources, self.plan)
+            self._scans = file_scans(cluster.spark, self.sources, plan)
         self._ranks = {file.path: rank for rank, file in enumerate(read)}
         self.size = sum(file.size for file in read)
         self._reading()  # a wrong layout is refused now, before any long work
@@ -105,10 +123,9 @@ class Log:
 
     def surveyed(self) -> Survey:
         """Check every row, if no other pass has."""
-        if not self.survey:
+        while not self.survey:
             rows, note, accept = self.rider()
             accept(rows.frame.select([note]).groupBy("_out0").count().collect())
-        assert self.survey
         return self.survey
 
     def rows(self) -> Rows:
@@ -135,7 +152,7 @@ class Log:
                     data.write.mode("overwrite").format("noop").save()
             except Exception as again:
                 if files.is_corruption(again):
-                    raise files.unreadable(source.name) from None
+                    raise unreadable(source.name) from None
 
     @cached_property
     def _table_data(self) -> DataFrame:
@@ -153,28 +170,37 @@ class Log:
 
     def _accept(self, notes: Notes) -> bool:
         survey = Survey(notes, self._split)
+        if survey.entangled_files:
+            self._convert(survey.entangled_files)
+            return False
         if not survey.read:
             raise self._empty()
         allowed = math.floor(self.plan.input.max_bad_share * survey.read + 1e-9) if self.skips_bad_rows else 0
-        if survey.rejected > min(allowed, survey.read - 1) or OPEN in survey.first_splits:
+        if survey.rejected > min(allowed, survey.read - 1):
             raise self._bad_row_error(survey)
         check_one_kind_of_negative(survey.labels, self.source, self.plan.input.label)
         self.survey = survey
         return survey.all_good
 
+    def _convert(self, ranks: list[int]) -> None:
+        for rank in ranks:
+            source = self.sources[rank]
+            layout = text_layout(source, self.plan)
+            assert isinstance(layout, Layout)
+            target = f"{self._scratch}/converted{source.partition_folders[1]}/{rank}.jsonl"
+            self.sources[rank] = convert(self.cluster.storage, source, layout, target)
+            self._ranks[target] = rank
+        self._scans = file_scans(self.cluster.spark, self.sources, self.plan)
+        self._readings.clear()
+
     def _bad_row_error(self, survey: Survey) -> FeatureError:
-        cannot_skip = self.skips_bad_rows and OPEN in survey.first_splits
-        kinds = [OPEN] if cannot_skip else list(survey.first_splits)
         scan = self._scans[0]
         if self.sources:  # only the first bad file is read again
-            first = min(survey.first_splits[kind] for kind in kinds)
-            [scan] = file_scans(self.cluster.spark, [self.sources[first.file_rank]], self.plan)
-        bad = self._bad_rows(scan).where(sql.among("kind", kinds)).orderBy("file", "line").first()
+            [scan] = file_scans(self.cluster.spark, [self.sources[survey.bad_files[0]]], self.plan)
+        bad = self._bad_rows(scan).orderBy("file", "line").first()
         assert bad
         place = f"{bad.file}, {'line' if isinstance(scan, TextScan) else 'row'} {bad.line}: {bad.reason}."
         count = f"{survey.rejected:,} of {survey.read:,} rows {'is' if survey.rejected == 1 else 'are'} bad"
-        if bad.kind == OPEN:
-            return FeatureError(place + " It cannot be skipped, as its row may go on below it." * cannot_skip)
         if self.skips_bad_rows:
             limit = self.plan.input.max_bad_share
             return FeatureError(f"{count}, more than input.max_bad_share ({limit:g}) allows. The first is in {place}")

@@ -23,6 +23,7 @@ def describe_model(model: Model, options: Options, spark_version: str) -> dict[s
         },
         "model": options.model or "model",
         "settings": {"recipe": model.recipe, **model.output, "trees": trees.get("settings")},
+        "label": model.input.label,
         "fields": len(model.fields),
         "widths": model.widths,
         "libffm_model_bytes": Libffm(model).trained_bytes() if model.output["format"] == "libffm" else None,
@@ -39,6 +40,8 @@ def describe_rows(run: Sets) -> dict[str, Any]:
         for name, (rows, labelled, clicks, _) in run.written.items()
         if name in run.paths
     }
+    for name, path in run.id_paths.items():
+        sets[name] |= {"ids": (run.inputs.logs["test"].plan if name == "test" else model).input.ids, "ids_path": path}
     inputs = {}
     for name, log in run.inputs.logs.items():
         survey = log.surveyed()

@@ -38,7 +38,7 @@ _COSTS = {
 }
 _PACKABLE = {"string", "int", "bigint", "double", "boolean"}
 _FEWEST_TO_PACK = 5
-_INTERPRETED = re.compile(r"->|from_json\(")  # these would compute a shared node anew
+_INTERPRETED = re.compile(r"->|from_json\(|from_csv\(")  # these would compute a shared node anew
 _NEVER = "spark_partition_id() < 0"
 # It has no generated code, and is not deterministic, so Spark keeps its projection apart.
 _UNCOMPILABLE = "length(reflect('java.lang.String', 'valueOf', 0))"

@@ -11,7 +11,7 @@ from pyspark.sql.types import DataType, MapType, StructType
 
 from ctr_features import sql
 from ctr_features.logs.names import Path, find_paths
-from ctr_features.model.schema import Input, Plan
+from ctr_features.model.schema import Column, Input, Plan, id_columns
 from ctr_features.spark.frame import Frame
 from ctr_features.spark.nodes import fresh_name
 from ctr_features.spark.values import Cell, Check, read_column, read_label
@@ -25,6 +25,7 @@ class Rows:
     values: dict[str, str]
     signed_label: str  # 1, 0, -1 or null
     checks: list[Check]
+    ids: list[Column]  # passed through to the output
     identity: str = "NULL"  # never from the label, and never from the partitioning
 
     @property
@@ -41,11 +42,16 @@ class Rows:
 def typed_rows(
     frame: Frame, cells: Mapping[str, Cell], plan: Plan, needs_label: bool, checks: Sequence[Check] = ()
 ) -> Rows:
-    nulls = plan.input.null_values
-    label = read_label(frame, cells.get(plan.input.label, Cell("''")), plan.input.label, nulls, needs_label)
-    typed = {c.name: read_column(frame, cells[c.name], c, nulls) for c in plan.columns if c.name in cells}
+    label = read_label(frame, cells.get(plan.input.label, Cell("''")), plan.input, needs_label)
+    typed = {c.name: read_column(frame, cells[c.name], c, plan.input) for c in plan.columns if c.name in cells}
     checks = [*checks, *label.checks, *(check for column in typed.values() for check in column.checks)]
-    return Rows(frame, {name: column.value for name, column in typed.items()}, frame.share(label.value, "int"), checks)
+    return Rows(
+        frame,
+        {name: column.value for name, column in typed.items()},
+        frame.share(label.value, "int"),
+        checks,
+        id_columns(plan),
+    )
 
 
 def table_cells(

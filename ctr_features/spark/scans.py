@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from ctr_features.errors import FeatureError
-from ctr_features.model.schema import Plan
+from ctr_features.model.schema import Plan, id_columns
 from ctr_features.spark.frame import Frame
 from ctr_features.spark.nodes import fresh_name
 from ctr_features.spark.rows import Rows, table_cells, typed_rows
@@ -16,8 +16,8 @@ from ctr_features.spark.values import Cell, Check, first_kind
 
 POSITION = f"(monotonically_increasing_id() & {2**33 - 1})"  # of a row in its partition
 SPLIT = "concat(input_file_block_start(), ' ', input_file_name())"
-# Kinds of line, besides a row and a bad row. After an open quote, no line can be trusted to start a row.
-HEADING, OPEN = "H", "Q"
+# Kinds of line, besides a row and a bad row. The second cannot be read apart from the other lines of its file.
+HEADING, ENTANGLED = "H", "Q"
 
 
 class Cells(NamedTuple):
@@ -66,7 +66,9 @@ def read_scans(scans: Sequence[Scan], plan: Plan, needs_label: bool, all_usual: 
         parts.append(parts.pop(0).union(parts.pop(0)))
     frame = Frame(parts[0].toDF(label, kind, origin, *names.values()))
     # It has no reason, as reasons are found by reading the scans one by one.
-    return Reading(Rows(frame, names, label, [Check(f"{kind} IS NOT NULL", "''", kind)]), origin, "true")
+    return Reading(
+        Rows(frame, names, label, [Check(f"{kind} IS NOT NULL", "''", kind)], id_columns(plan)), origin, "true"
+    )
 
 
 def read_scan(

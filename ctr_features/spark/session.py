@@ -6,11 +6,16 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from tempfile import TemporaryFile
 from typing import Any
 
 from pyspark import SparkConf, SparkContext
+from pyspark.errors import PySparkRuntimeError
+from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
+from ctr_features.errors import FeatureError
+from ctr_features.launch.chatter import unusual_lines
 from ctr_features.launch.class_sharing import note_class_path
 from ctr_features.launch.local import is_local, local_settings
 from ctr_features.options import TABLE_PREFIX, Options
@@ -53,7 +58,7 @@ _DEFAULTS = {
 def start_session(run: Options) -> SparkSession:
     if SparkContext._gateway is None and "PYSPARK_GATEWAY_PORT" not in os.environ:  # not under spark-submit
         settings = {"spark.master": "local[*]", **local_settings(run, {})}  # they would not suit a cluster's default
-        SparkContext._ensure_initialized(conf=SparkConf().setAll(list(settings.items())))
+        SparkContext._ensure_initialized(gateway=_start_jvm(SparkConf().setAll(list(settings.items())), run.verbose))
     SparkContext._ensure_initialized()
     conf = SparkConf()
     note_class_path(SparkContext._jvm.System.getProperty("java.class.path"))  # type: ignore[union-attr]
@@ -67,6 +72,8 @@ def start_session(run: Options) -> SparkSession:
         getattr(getattr(jvm.org.apache.spark.util, "Utils$"), "MODULE$").initializeLogIfNecessary(False, True)
         log4j = jvm.org.apache.logging.log4j
         log4j.core.config.Configurator.setAllLevels("", log4j.Level.OFF)
+        if is_local(conf.get("spark.master")):  # what XGBoost's workers print is copied there
+            jvm.System.setErr(jvm.java.io.PrintStream(jvm.java.io.OutputStream.nullOutputStream()))
     for key, value in _DEFAULTS.items():
         conf.setIfMissing(key, value)
     builder = (
@@ -74,6 +81,17 @@ def start_session(run: Options) -> SparkSession:
     )
     needs_catalog = any(path.startswith(TABLE_PREFIX) for paths in run.inputs.values() for path in paths)
     return (builder.enableHiveSupport() if needs_catalog else builder).getOrCreate()
+
+
+def _start_jvm(conf: SparkConf, is_verbose: bool) -> Any:
+    with TemporaryFile() as held:
+        try:
+            return launch_gateway(conf, {"stderr": None if is_verbose else held})
+        except PySparkRuntimeError as error:
+            said = " ".join(unusual_lines(held)[:3]) or "It gave no reason"
+            raise FeatureError(
+                f"Spark's JVM did not start: {said}. Check SPARK_DRIVER_MEMORY and JAVA_HOME."
+            ) from error
 
 
 class Cluster:

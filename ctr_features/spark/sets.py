@@ -8,6 +8,7 @@ from ctr_features.errors import FeatureError
 from ctr_features.formats import FORMATS, TextFormat
 from ctr_features.model.model import Model
 from ctr_features.spark import splitting, writing
+from ctr_features.spark.failures import refusal
 from ctr_features.spark.inputs import Inputs
 from ctr_features.spark.log import Log
 from ctr_features.spark.output import OutputFolder
@@ -34,6 +35,7 @@ class Sets:
         self.output = FORMATS[model.output["format"]](model)
         self.written: dict[str, writing.Written] = {}
         self.paths: dict[str, str] = {}
+        self.id_paths: dict[str, str] = {}
 
     def write(self) -> None:
         sets = list(self._sets())
@@ -69,7 +71,12 @@ class Sets:
             rows = each.rows.sample(sample_rows(self.model) / expected, self.model.seed, "fit report")
             return writing.write_rows(self.storage, self.output, self.tables, rows, 0, None)
         folder = f"{self.folder.scratch}/{each.name}"
-        return writing.write_rows(self.storage, self.output, self.tables, each.rows, expected, folder)
+        try:
+            return writing.write_rows(self.storage, self.output, self.tables, each.rows, expected, folder)
+        except Exception as error:
+            if reason := refusal(error):
+                raise FeatureError(f"{each.log.source}, {reason}.") from None
+            raise
 
     def _add_set(self, each: _Set, parts: Parts) -> None:
         name, log, rows, _ = each
@@ -77,9 +84,10 @@ class Sets:
             raise FeatureError(f"The recipe's [split] leaves no rows in the {name} set. Change it.")
         compressed, is_text = writing.SUFFIXES[self.model.output["compression"]], isinstance(self.output, TextFormat)
         self.paths[name] = self._add_parts(log, parts, name, f".{self.output.extension}{compressed * is_text}")
-        if is_text and self.model.input.ids:
-            ids = writing.write_ids(self.storage, self.model, rows, f"{self.folder.scratch}/{name}.ids")
-            self._add_parts(log, ids, f"{name}.ids", f".jsonl{compressed}")
+        if is_text and log.plan.input.ids:
+            folder, compression = f"{self.folder.scratch}/{name}.ids", self.model.output["compression"]
+            ids = writing.write_ids(self.storage, rows, folder, compression)
+            self.id_paths[name] = self._add_parts(log, ids, f"{name}.ids", f".jsonl{compressed}")
 
     def _add_parts(self, log: Log, parts: Parts, name: str, suffix: str) -> str:
         """Adds them to the result in the input's order, and returns the name of their file or folder."""

@@ -26,6 +26,7 @@ from ctr_features.model.steps import (
     TimePart,
     log_squared_edges,
 )
+from ctr_features.model.zones import LocalTime
 from ctr_features.spark import tallies
 from ctr_features.spark.rows import Rows
 from ctr_features.spark.values import SQL_TYPES
@@ -203,6 +204,9 @@ def _unary(step: Any, value: str, kind: str) -> tuple[str, str]:
         case TimePart():
             seconds, start, length = step.cycle
             return f"pmod(floor({value} / {seconds}D) + {start}, {length})", "bigint"
+        case LocalTime():
+            passed = _bisect(value, kind, step.changes, 0, len(step.changes))
+            return f"{value} + {sql.integers(step.offsets)}[{passed}]", "bigint"
         case Period():
             return f"floor({value} / {step.seconds}D)", "bigint"
         case Scale():

@@ -1,8 +1,10 @@
 """Files on any Hadoop file system, from the driver."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from glob import escape, glob
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -48,8 +50,11 @@ class Storage:
         self.hadoop_path = self.jvm.org.apache.hadoop.fs.Path
 
     def _at(self, path: str) -> tuple[Any, Any]:
-        hadoop_path = self.hadoop_path(path)
-        return hadoop_path.getFileSystem(self.conf), hadoop_path
+        # Hadoop takes whatever comes before a colon for a scheme, and cannot name the checksums of a file with one.
+        has_colon = ":" in re.sub(r"^\w+:/", "", path)
+        hadoop_path = self.hadoop_path(_resolvable(path))
+        system = hadoop_path.getFileSystem(self.conf)
+        return system.getRaw() if has_colon and system.getUri().getScheme() == "file" else system, hadoop_path
 
     def qualified(self, path: str) -> str:
         system, hadoop_path = self._at(path)
@@ -80,7 +85,12 @@ class Storage:
         system, hadoop_path = self._at(pattern)
         if system.exists(hadoop_path):
             return list(self._walk(system, [system.getFileStatus(hadoop_path)]))
-        return list(self._walk(system, filter(_is_data, system.globStatus(hadoop_path) or [])))
+        if system.getUri().getScheme() == "file":  # Hadoop's own search fails beside any name with a colon
+            local = [Path(path) for each in _unbraced(shown(pattern)) for path in glob(each)]
+            statuses = [system.getFileStatus(self.hadoop_path(str(path.absolute()))) for path in local]
+        else:
+            statuses = system.globStatus(hadoop_path) or []
+        return list(self._walk(system, filter(_is_data, statuses)))
 
     def _walk(self, system: Any, statuses: Iterable[Any]) -> Iterator[File]:
         for status in statuses:
@@ -106,7 +116,9 @@ class Storage:
     def open(self, path: str, codec: str | None = None) -> Any:
         system, hadoop_path = self._at(path)
         stream = system.open(hadoop_path)
-        if codec:
+        if codec == "zstd":  # Hadoop's own codec needs a native library
+            stream = self.jvm.com.github.luben.zstd.ZstdInputStream(stream)
+        elif codec:
             factory = self.jvm.org.apache.hadoop.io.compress.CompressionCodecFactory(self.conf)
             # Buffered, as Hadoop 3.3's bzip2 stream fails on a read of no bytes.
             stream = self.jvm.java.io.BufferedInputStream(factory.getCodecByName(codec).createInputStream(stream))
@@ -118,15 +130,29 @@ class Storage:
         with self.open(path, codec) as stream:
             return bytes(stream.readNBytes(most))
 
+    def blocks(self, path: str, codec: str | None = None) -> Iterator[bytes]:
+        if path.startswith("file:") and not codec:  # bytes are slow to cross from Java
+            with open(shown(path), "rb") as file:
+                yield from iter(lambda: file.read(_COPY_BUFFER), b"")
+        else:
+            with self.open(path, codec) as stream:
+                yield from iter(lambda: bytes(stream.readNBytes(_COPY_BUFFER)), b"")
+
     def sha256(self, path: str) -> str:
         with self.open(path) as stream:
             return self.jvm.org.apache.commons.codec.digest.DigestUtils.sha256Hex(stream)
 
     def write(self, path: str, text: str) -> File:
+        return self.write_blocks(path, [text.encode()])
+
+    def write_blocks(self, path: str, blocks: Iterable[bytes]) -> File:
         system, hadoop_path = self._at(path)
+        size = 0
         with closing(system.create(hadoop_path, True)) as stream:
-            stream.write(content := bytearray(text.encode()))
-        return File(path, len(content))
+            for block in blocks:
+                stream.write(bytearray(block))
+                size += len(block)
+        return File(path, size)
 
     def concatenate(self, sources: Iterable[str], target: str, codec: str | None = None) -> File:
         system, hadoop_path = self._at(target)
@@ -154,6 +180,17 @@ class Storage:
         system, hadoop_path = self._at(folder)
         with suppress(Py4JJavaError):  # the file system refuses, so a file that has only just come is safe too
             system.delete(hadoop_path, False)
+
+
+def _resolvable(path: str) -> str:
+    return f"./{path}" if re.match("[^/]*:(?!/)", path) else path
+
+
+def _unbraced(pattern: str) -> list[str]:
+    """One of Hadoop's patterns, as Python's."""
+    if not (found := re.fullmatch(r"(.*?)(?<!\\)\{([^{}]*)\}(.*)", pattern, re.DOTALL)):
+        return [re.sub(r"\\(.)", lambda escaped: escape(escaped[1]), pattern.replace("[^", "[!"))]
+    return [each for choice in found[2].split(",") for each in _unbraced(found[1] + choice + found[3])]
 
 
 def _is_data(status: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ctr_features import sql
 from ctr_features.errors import FeatureError
 from ctr_features.spark.rows import Rows
-from ctr_features.spark.scans import HEADING, OPEN, Reading
+from ctr_features.spark.scans import ENTANGLED, HEADING, Reading
 from ctr_features.spark.values import BAD, first_kind
 
 _UNLABELLED = "?"
@@ -46,13 +46,13 @@ class Survey:
     def __init__(self, notes: Notes, split_named: Callable[[str], Split]) -> None:
         kinds: Counter[str] = Counter()
         splits = {}
-        bad_partitions: dict[str, set[int]] = {BAD: set(), OPEN: set()}
+        bad_partitions: dict[str, set[int]] = {BAD: set(), ENTANGLED: set()}
         self.good_rows: Counter[int] = Counter()  # by partition
         self.all_usual = True
         for note, count in notes:
             kind, number, *origin = note.split(" ", 2)
             partition = max(int(number), ~int(number))
-            self.all_usual &= partition == int(number) and kind not in (BAD, OPEN, HEADING)
+            self.all_usual &= partition == int(number) and kind not in (BAD, ENTANGLED, HEADING)
             kinds[kind] += count
             if origin:
                 splits[partition] = split_named(origin[0])
@@ -61,12 +61,12 @@ class Survey:
             elif kind != HEADING:
                 self.good_rows[partition] += count
         self.headings = kinds.pop(HEADING, 0)  # those that come again below a file's first row
-        self.read, self.rejected = kinds.total(), kinds[BAD] + kinds[OPEN]
+        self.read, self.rejected = kinds.total(), kinds[BAD]
         self.labels = {label for label, kind in _LABEL_KINDS.items() if kinds[kind]}
         self.order = sorted(splits, key=lambda partition: (splits[partition], partition))
-        self.first_splits = {
-            kind: min(map(splits.__getitem__, found)) for kind, found in bad_partitions.items() if found
-        }
+        self.bad_files, self.entangled_files = (
+            sorted({splits[partition].file_rank for partition in bad_partitions[kind]}) for kind in (BAD, ENTANGLED)
+        )
 
     @property
     def all_good(self) -> bool:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from ctr_features import sql
 from ctr_features.errors import FeatureError
 from ctr_features.model import values
-from ctr_features.model.schema import Column
-from ctr_features.model.times import EPOCH_UNITS, LAST_EPOCH_SECOND, time_pattern
+from ctr_features.model.schema import Column, Input
+from ctr_features.model.times import LAST_EPOCH_SECOND, MONTHS, NUMERIC_FORMATS, time_pattern
 from ctr_features.spark import json_values
 from ctr_features.spark.frame import Frame
 
@@ -39,19 +39,28 @@ class Typed(NamedTuple):
     checks: list[Check]
 
 
-def read_column(frame: Frame, cell: Cell, column: Column, nulls: Sequence[str]) -> Typed:
+def read_column(frame: Frame, cell: Cell, column: Column, settings: Input) -> Typed:
+    nulls = settings.null_values
     is_nested = cell.type.startswith(("struct", "map", "binary", "array"))
     if is_nested and not (column.type == "list" and cell.type.startswith("array") and cell.type.count("<") == 1):
         raise FeatureError(
             f"Column {column.name!r} holds {cell.type}, but the recipe declares it as {column.type}. "
             'Declare an array of plain values as "list", and name a nested value as "outer.inner".'
         )
-    failures = []
+    failures, is_text = [], "true" if cell.type == "string" else None
     if cell.type == JSON and column.type != "list":
+        is_text = json_values.is_string(cell.sql)
         text, fails = _json_scalar(cell.sql, column, nulls)
         cell, failures = Cell(frame.let(text, "string"), is_trimmed=True), [frame.let(fails, "boolean")]
-    value, maybe_fails = _READERS[column.type](frame, cell, column, nulls)
     reason = _reason(column.name, cell, values.complaint(column))
+    if is_text and values.has_number_marks(column, settings):
+        text = frame.share(_as_text(cell, nulls), "string")
+        plain = Cell(
+            frame.let(f"IF({is_text}, {_in_plain_notation(text, settings)}, {text})", "string"), is_trimmed=True
+        )
+        value, maybe_fails = _READERS[column.type](frame, plain, column, [])
+    else:
+        value, maybe_fails = _READERS[column.type](frame, cell, column, nulls)
     checks = [Check(each, reason) for each in (*failures, maybe_fails) if each]
     if amounts := values.null_amounts(column, nulls):
         listed = (sql.double(each) if column.type == "number" else f"{int(each)}L" for each in amounts)
@@ -65,16 +74,21 @@ def read_column(frame: Frame, cell: Cell, column: Column, nulls: Sequence[str]) 
     return Typed((frame.share if kind == "string" else frame.let)(value, kind), checks)
 
 
-def read_label(frame: Frame, cell: Cell, name: str, nulls: Sequence[str], required: bool) -> Typed:
+def read_label(frame: Frame, cell: Cell, settings: Input, required: bool) -> Typed:
     """The label as 1, 0 or -1, or null if there is none."""
-    if cell.type == JSON:
-        cell = Cell(frame.let(_json_scalar(cell.sql, Column(name), nulls)[0], "string"), is_trimmed=True)
-    text = _as_text(cell, nulls)
-    spelled = [(sql.among(f"lower({text})", spellings), str(label)) for label, spellings in values.LABELS.items()]
-    label = sql.case([(f"{text} = '0'", "0"), (f"{text} = '1'", "1"), *spelled])
-    checks = [Check(f"{label} IS NULL AND {text} <> ''", _reason(name, cell, values.LABEL_COMPLAINT))]
+    name, nulls = settings.label, settings.null_values
+    if settings.label_threshold is not None:
+        number, checks = read_column(frame, cell, Column(name, "number"), settings)
+        label, is_missing = f"CAST({number} >= {sql.double(settings.label_threshold)} AS INT)", f"{number} IS NULL"
+    else:
+        if cell.type == JSON:
+            cell = Cell(frame.let(_json_scalar(cell.sql, Column(name), nulls)[0], "string"), is_trimmed=True)
+        text = _as_text(cell, nulls)
+        spelled = [(sql.among(f"lower({text})", spellings), str(label)) for label, spellings in values.LABELS.items()]
+        label, is_missing = sql.case([(f"{text} = '0'", "0"), (f"{text} = '1'", "1"), *spelled]), f"{text} = ''"
+        checks = [Check(f"{label} IS NULL AND {text} <> ''", _reason(name, cell, values.LABEL_COMPLAINT))]
     if required:
-        checks.append(Check(f"{text} = ''", sql.literal(f"column {name!r}: a training row needs a label. Fill it in")))
+        checks.append(Check(is_missing, sql.literal(f"column {name!r}: a training row needs a label. Fill it in")))
     return Typed(label, checks)
 
 
@@ -111,6 +125,13 @@ def _as_text(cell: Cell, nulls: Sequence[str]) -> str:
     else:
         text = f"coalesce(trim(CAST({cell.sql} AS STRING)), '')"
     return f"IF({sql.among(text, nulls)}, '', {text})" if nulls else text
+
+
+def _in_plain_notation(text: str, settings: Input) -> str:
+    if settings.thousands:
+        ungrouped = f"regexp_replace({text}, {sql.literal(values.thousands_pattern(settings))}, '')"
+        text = f"IF({sql.matches(text, values.grouped_pattern(settings))}, {ungrouped}, {text})"
+    return f"translate({text}, ',.', '.,')" if settings.decimal == "," else text
 
 
 def _is_whole(number: str) -> str:
@@ -192,9 +213,9 @@ def _time(frame: Frame, cell: Cell, column: Column, nulls: Sequence[str]) -> tup
         return f"unix_seconds({cell.sql})", None
     text = _as_text(cell, nulls)
     time_format = "iso" if cell.type in ("date", "timestamp_ntz") else column.format
-    if time_format in EPOCH_UNITS:
+    if units := NUMERIC_FORMATS.get(time_format):
         number = f"try_cast({text} AS DOUBLE)"
-        seconds = f"floor({number} / {EPOCH_UNITS[time_format]}D)"
+        seconds = f"floor({number} / {sql.double(units.per_second)} + {sql.double(units.shift)})"
         in_range = f"{seconds} >= {-LAST_EPOCH_SECOND} AND {seconds} <= {LAST_EPOCH_SECOND}"
         value = f"IF({sql.matches(text, values.DECIMAL)} AND {in_range}, {seconds}, NULL)"
     elif time_format == "YYMMDDHH":  # by arithmetic, which is several times faster than its pattern
@@ -209,16 +230,28 @@ def _time(frame: Frame, cell: Cell, column: Column, nulls: Sequence[str]) -> tup
 
 
 def _patterned_time(frame: Frame, text: str, time_format: str) -> str:
+    """Not by `to_timestamp`, whose result depends on the session's settings and on Spark's version."""
     regex, letters = time_pattern(time_format)
-    # A group that did not match comes out empty, so a digit is put beside each.
-    template = ",".join(f"${n}\\1" if letter == "+" else f"0${n}" for n, letter in enumerate(letters, 1))
-    whole = sql.literal(rf"\A{regex}\z")
-    groups = f"CAST(split(regexp_replace({text}, {whole}, {sql.literal(template)}), ',') AS ARRAY<INT>)"
-    groups = frame.let(f"IF({text} RLIKE {whole}, {groups}, NULL)", "array<int>")
-    part = dict.fromkeys("yHMS+hn", "0") | {letter: f"{groups}[{n}]" for n, letter in enumerate(letters)}
-    day = _day(part.get("Y", f"2000 + {part['y']}"), part["m"], part["d"])
-    zone = f"{part['+']} * ({part['h']} * 3600 + {part['n']} * 60)"
-    return f"{day} * 86400 + {part['H']} * 3600 + {part['M']} * 60 + {part['S']} - {zone}"
+    whole, template = sql.literal(rf"\A{regex}\z"), ",".join(f"${n}" for n in range(1, len(letters) + 1))
+    groups = f"split(lower(regexp_replace({text}, {whole}, {sql.literal(template)})), ',')"
+    groups = frame.let(f"IF({text} RLIKE {whole}, {groups}, NULL)", "array<string>")
+    words = {letter: f"{groups}[{position}]" for position, letter in enumerate(letters)}
+    # A group that did not match is empty.
+    part = dict.fromkeys("yHMShn", "0") | {k: f"CAST(concat('0', {word}) AS INT)" for k, word in words.items()}
+    if "b" in words:
+        part["m"] = f"find_in_set({words['b']}, '{','.join(month[:3] for month in MONTHS)}')"
+    if "p" in words:
+        part["H"] = f"({part['I']} % 12 + IF({words['p']} = 'p', 12, 0))"
+    part = {letter: frame.let(part[letter], "int") if letter in "Yymdj" else part[letter] for letter in part}
+    year = part.get("Y", f"2000 + {part['y']}")
+    if "j" in words:
+        day = f"({_day(year, '1', '1')} + {part['j']} - 1)"
+        day = f"IF({day} <= {_day(year, '12', '31')}, {day}, NULL)"
+    else:
+        day = _day(year, part["m"], part["d"])
+    sign = f"IF({words['+']} = '-', -1, 1)" if "+" in words else "0"
+    offset = f"{sign} * ({part['h']} * 3600 + {part['n']} * 60)"
+    return f"{day} * 86400 + {part['H']} * 3600 + {part['M']} * 60 + {part['S']} - {offset}"
 
 
 def _day(year: str, month: str, day: str) -> str:

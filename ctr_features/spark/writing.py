@@ -9,7 +9,6 @@ from pyspark.sql.types import StructField, StructType
 
 from ctr_features import sql
 from ctr_features.formats.base import Format, OutputColumn, TextFormat
-from ctr_features.model.model import Model
 from ctr_features.report.sample import Sample
 from ctr_features.spark.fields import Fields
 from ctr_features.spark.parts import Parts, write_parts
@@ -28,10 +27,9 @@ class Written(NamedTuple):
     sample: Sample
 
 
-def id_columns(model: Model, rows: Rows) -> list[OutputColumn]:
-    types = {column.name: column.type for column in model.columns}
+def id_columns(rows: Rows) -> list[OutputColumn]:
     spelled = {"text": "nullif({}, '')", "big_integer": "nullif({}, '')", "time": "timestamp_seconds({})"}
-    return [OutputColumn(name, spelled.get(types[name], "{}").format(rows.values[name])) for name in model.input.ids]
+    return [OutputColumn(c.name, spelled.get(c.type, "{}").format(rows.values[c.name])) for c in rows.ids]
 
 
 def named(columns: Sequence[OutputColumn]) -> list[Column]:
@@ -52,7 +50,7 @@ def encoded(output: Format, tables: Tables, rows: Rows, expected_rows: int) -> t
     fields = Fields(output.model, tables, rows)
     columns = output.columns(fields, rows.label)
     if not isinstance(output, TextFormat):
-        columns = id_columns(output.model, rows) + columns
+        columns = id_columns(rows) + columns
     share = sample_rows(output.model) / max(1, expected_rows)
     is_sampled = rows.frame.let(
         f"{sql.uniform(rows.identity, output.model.seed, 'report')} < {sql.double(share)}", "boolean"
@@ -91,8 +89,8 @@ def write_rows(
     return Written(seen["rows"], seen["labelled"], seen["clicks"], Sample(output.model, seen["sample"])), parts
 
 
-def write_ids(storage: Storage, model: Model, rows: Rows, folder: str) -> Parts:
+def write_ids(storage: Storage, rows: Rows, folder: str, compression: str) -> Parts:
     """JSON lines: an id stays exact text, and one with a line break still takes one line."""
-    columns = id_columns(model, rows)
+    columns = id_columns(rows)
     data = rows.frame.select([column.sql for column in columns]).select(named(columns))
-    return write_parts(storage, data, folder, "json", compression=model.output["compression"], ignoreNullFields="false")
+    return write_parts(storage, data, folder, "json", compression=compression, ignoreNullFields="false")

@@ -1,0 +1,1 @@
+"""Drafts a recipe from a sample of a log, for `ctr-features init`."""
