@@ -28,4 +28,4 @@ export PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH}
 if [[ ${1:-} == test ]]; then
   cd "$root" && exec "$venv/bin/python" -m pytest "${@:2}"
 fi
-exec "$venv/bin/python" -m ctr_features.launch.submit "$@"
+exec "$venv/bin/python" -m ctr_features.cli.submit "$@"

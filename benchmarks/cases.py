@@ -112,7 +112,7 @@ def _pinned(bench: Bench, cores: int) -> Command:
     ]
     settings += [f"--conf=spark.{role}.extraJavaOptions=-XX:+UseParallelGC" for role in ("driver", "executor")]
     variables = ["env", "SPARK_SCALA_VERSION=2.13", "SPARK_LOCAL_IP=127.0.0.1", f"PYSPARK_PYTHON={sys.executable}"]
-    return [*variables, "taskset", "-c", f"0-{cores - 1}", *module("ctr_features.launch.submit", *settings, *job)]
+    return [*variables, "taskset", "-c", f"0-{cores - 1}", *module("ctr_features.cli.submit", *settings, *job)]
 
 
 def _spark_submit(bench: Bench, rows: int) -> Command:

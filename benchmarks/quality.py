@@ -11,6 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from ctr_features.local.engine import LocalEngine
+
 os.environ["OMP_NUM_THREADS"] = "1"  # libffm only repeats itself on one thread
 
 import numpy as np
@@ -19,12 +21,11 @@ from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 from sklearn.linear_model import LogisticRegression
 
-from ctr_features.options import Options
-from ctr_features.progress import Progress
+from ctr_features.job.options import Options
+from ctr_features.job.progress import Progress
+from ctr_features.job.run import Job
 from ctr_features.recipe import Recipe, load_recipe
 from ctr_features.recipe.settings import expand
-from ctr_features.spark.job import Job
-from ctr_features.spark.session import start_session
 
 _WITHOUT = "features.{}.field=false".format
 _PLAIN = [_WITHOUT("values"), _WITHOUT("rates")]
@@ -49,7 +50,7 @@ FOLDS = 5
 
 def encode(recipe: Recipe, train: str, valid: str, folder: str) -> Path:
     options = Options(folder, inputs={"train": [train], "valid": [valid]}, single_file=True, overwrite=True)
-    Job(start_session(options), options, recipe, Progress()).run()
+    Job(LocalEngine(progress := Progress()), options, recipe, progress).run()
     return Path(folder)
 
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ctr_features.errors import FeatureError
 
 if TYPE_CHECKING:
     from ctr_features.serving.encoder import Encoder
 
-__all__ = ["FeatureError", "load"]
+__all__ = ["FeatureError", "fit", "load"]
 __version__ = "2.0.0"
 
 
@@ -20,3 +21,14 @@ def load(model_dir: str | PathLike[str]) -> Encoder:
     from ctr_features.serving.encoder import Encoder
 
     return Encoder.load(model_dir)
+
+
+def fit(recipe: str | PathLike[str], frame: Any, settings: Iterable[str] = ()) -> Encoder:
+    """Fit a recipe on a pandas or Polars frame or an Arrow table, with no Spark.
+
+    `recipe` is a built-in name, a file or TOML text, and `settings` are changes to it, each as --set takes it.
+    """
+    from ctr_features.local.frames import fit_frame
+    from ctr_features.recipe import given_recipe
+
+    return fit_frame(given_recipe(str(recipe), settings), frame)

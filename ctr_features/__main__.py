@@ -1,3 +1,3 @@
-from ctr_features.cli import main
+from ctr_features.cli import program
 
-raise SystemExit(main())
+program()

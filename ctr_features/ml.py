@@ -19,11 +19,15 @@ from pyspark.ml.util import (
 from pyspark.sql import DataFrame, SparkSession
 
 from ctr_features.errors import FeatureError
+from ctr_features.job import commit, saving
 from ctr_features.model.model import Model as FittedModel
-from ctr_features.recipe import load_recipe, parse_recipe, with_settings
-from ctr_features.spark import commit, data_frames, saving
-from ctr_features.spark.steps import Tables
-from ctr_features.spark.storage import Storage
+from ctr_features.model.model import unsafe_click_rates
+from ctr_features.model.tables import BOOSTER_FILE
+from ctr_features.recipe import given_recipe, with_settings
+from ctr_features.spark import data_frames
+from ctr_features.spark.sql.steps import TableFrames
+from ctr_features.spark.storage import HadoopStorage
+from ctr_features.spark.tables import open_tables, write_tables
 
 __all__ = ["FeatureEstimator", "FeatureModel"]
 
@@ -61,11 +65,7 @@ class FeatureEstimator(Estimator["FeatureModel"], _OutputParams, DefaultParamsRe
         if source is None:
             raise FeatureError('Give a recipe, as in FeatureEstimator("criteo_ffm").')
         overrides = [*self.getOrDefault("settings"), *self._format_setting()]
-        recipe = (
-            parse_recipe(source, overrides)
-            if "\n" in source
-            else load_recipe(source, overrides, Storage(dataset.sparkSession).read)
-        )
+        recipe = given_recipe(source, overrides, HadoopStorage(dataset.sparkSession).read)
         return FeatureModel(*data_frames.fit(dataset, recipe))
 
 
@@ -74,7 +74,7 @@ class FeatureModel(Model, _OutputParams, MLReadable["FeatureModel"], MLWritable)
 
     asNewRows = _param("asNewRows", "for a model of format 1: no row was fitted on", TypeConverters.toBoolean)
 
-    def __init__(self, fitted: FittedModel, tables: Tables, booster: Mapping[str, Any] | None) -> None:
+    def __init__(self, fitted: FittedModel, tables: TableFrames, booster: Mapping[str, Any] | None) -> None:
         super().__init__()
         self._setDefault(asNewRows=False)
         self.fitted, self._tables, self._booster = fitted, tables, booster
@@ -87,7 +87,7 @@ class FeatureModel(Model, _OutputParams, MLReadable["FeatureModel"], MLWritable)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         if self.fitted.needs_new_rows and not self.getOrDefault("asNewRows"):
-            raise saving.unsafe_click_rates("call setAsNewRows(True)")
+            raise unsafe_click_rates("call setAsNewRows(True)")
         # Spark ML's learners need vectors, whatever format the recipe names.
         recipe_format = self.fitted.recipe.get("output", {}).get("format", "parquet")
         formats = [chosen] if (chosen := self._chosen_format()) else list(dict.fromkeys(["parquet", recipe_format]))
@@ -117,8 +117,8 @@ class _Writer(MLWriter):
         model = self.model
         DefaultParamsWriter.saveMetadata(model, path, self.sc)
         fitted = with_settings(model.fitted, model._format_setting())
-        storage, scratch = Storage(self.sparkSession), f"{path}/{commit.WORK}"
-        _, files = saving.stage_model(storage, fitted, model._tables, model._booster, scratch)
+        storage, scratch = HadoopStorage(self.sparkSession), f"{path}/{commit.WORK}"
+        _, files = saving.stage_model(storage, fitted, write_tables(model._tables, scratch), model._booster, scratch)
         commit.move_files(storage, f"{path}/model", files)
         storage.delete(scratch)
 
@@ -126,10 +126,10 @@ class _Writer(MLWriter):
 class _Reader(MLReader[FeatureModel]):
     def load(self, path: str) -> FeatureModel:
         spark: SparkSession = self.sparkSession
-        storage = Storage(spark)
+        storage = HadoopStorage(spark)
         fitted, folder = saving.load_model(storage, str(path))
-        tables = saving.open_tables(spark, fitted, folder)
-        booster_path = f"{folder}/{saving.BOOSTER_FILE}"
+        tables = open_tables(spark, fitted, folder)
+        booster_path = f"{folder}/{BOOSTER_FILE}"
         model = FeatureModel(
             fitted, tables, json.loads(storage.read(booster_path)) if storage.exists(booster_path) else None
         )

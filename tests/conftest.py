@@ -1,14 +1,16 @@
 import json
 import os
+from functools import partial
 from itertools import count
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
 
-from ctr_features import arguments
-from ctr_features.options import Options
-from ctr_features.spark.run import run as run_job
-from ctr_features.spark.session import start_session
+from ctr_features.cli import arguments, engines
+from ctr_features.job.options import Options
+from ctr_features.launch.session import start_session
+from ctr_features.local import text_files
 from tests.helpers import SHARED, SMALL_RECIPE, small_rows, write_csv
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
@@ -42,23 +44,44 @@ def callers_spark(spark):
     return session
 
 
+def pytest_generate_tests(metafunc):
+    """Every test that runs a job does so on each engine."""
+    if "engine" in metafunc.fixturenames:
+        only = metafunc.definition.get_closest_marker("only_on")
+        metafunc.parametrize("engine", only.args if only else ["local", "spark"], indirect=True, scope="module")
+
+
+@pytest.fixture(scope="module")
+def engine(request):
+    return request.param
+
+
 @pytest.fixture(scope="session")
-def run(spark, tmp_path_factory):
-    """Runs a command line on the shared session, and returns its output folder."""
+def run_on(request, tmp_path_factory):
+    """Runs a command line, and returns its output folder. Spark's runs share the session."""
     outputs = tmp_path_factory.mktemp("outputs")
     numbers = count()
 
-    def run_command(*argv, output=None, split_bytes=None):
+    def run_command(engine, *argv, output=None, split_bytes=None):
         output = output or outputs / str(next(numbers))
-        for key in "spark.sql.files.maxPartitionBytes", "spark.sql.shuffle.partitions":
-            spark.conf.unset(key)
-        if split_bytes:
-            spark.conf.set("spark.sql.files.maxPartitionBytes", split_bytes)
+        if engine == "spark":
+            spark = request.getfixturevalue("spark")
+            for key in "spark.sql.files.maxPartitionBytes", "spark.sql.shuffle.partitions":
+                spark.conf.unset(key)
+            if split_bytes:
+                spark.conf.set("spark.sql.files.maxPartitionBytes", split_bytes)
         parser = arguments.parser()
-        run_job(arguments.run_options(parser, parser.parse_args([*map(str, argv), "--output", str(output)])))
+        given = parser.parse_args([*map(str, argv), "--output", str(output), "--engine", engine])
+        with patch.object(text_files, "BLOCK_BYTES", split_bytes or text_files.BLOCK_BYTES):
+            engines.run(arguments.run_options(parser, given))
         return output
 
     return run_command
+
+
+@pytest.fixture(scope="module")
+def run(run_on, engine):
+    return partial(run_on, engine)
 
 
 @pytest.fixture(scope="session")
@@ -69,8 +92,8 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def small(run, tmp_path_factory):
-    """A small log, its recipe, and a run on them."""
+def small(run_on, tmp_path_factory):
+    """A small log, its recipe, and Spark's run on them."""
 
     class Small:
         folder = tmp_path_factory.mktemp("small")
@@ -78,7 +101,7 @@ def small(run, tmp_path_factory):
         log = write_csv(folder / "log.csv", rows)
         recipe = folder / "recipe.toml"
         recipe.write_text(SMALL_RECIPE)
-        output = run("run", "--recipe", recipe, "--train", log)
+        output = run_on("spark", "run", "--recipe", recipe, "--train", log)
         manifest = json.loads((output / "manifest.json").read_text())
 
     return Small

@@ -23,17 +23,25 @@ def serving():
 
 def spark():
     """A model saved by Spark 4 gives its bytes here, and a whole fit agrees with serving."""
-    from ctr_features import demo
+    from ctr_features.job import demo
     from ctr_features.recipe import load_recipe
 
     assert metadata.version("pyspark").startswith("3.5")
-    inputs = "--model", FIXTURE / "md5", "--input", FIXTURE / "rows.tsv", "--as-new-rows"
+    inputs = "--model", FIXTURE / "md5", "--input", FIXTURE / "rows.tsv", "--as-new-rows", "--engine=spark"
     tool("transform", *inputs, "--output=again", "--single-file")
     assert Path("again/data.ffm").read_bytes() == (FIXTURE / "md5.ffm").read_bytes()
 
     recipe = load_recipe("criteo_ffm")
     Path("log.tsv").write_text(demo.logs(recipe.input, recipe.columns, False, rows=3000)["train"])
-    tool("run", "--recipe=criteo_ffm", "--train=log.tsv", "--set=trees.workers=2", "--output=out", "--single-file")
+    tool(
+        "run",
+        "--engine=spark",
+        "--recipe=criteo_ffm",
+        "--train=log.tsv",
+        "--set=trees.workers=2",
+        "--output=out",
+        "--single-file",
+    )
     assert tool("encode", "--model=out/model", stdin=Path("log.tsv").read_bytes()) == Path("out/train.ffm").read_bytes()
 
 

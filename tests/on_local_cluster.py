@@ -4,9 +4,9 @@ import sys
 from pathlib import Path
 
 from ctr_features import cli
+from ctr_features.job.options import Options
+from ctr_features.launch.session import start_session
 from ctr_features.ml import FeatureEstimator
-from ctr_features.options import Options
-from ctr_features.spark.session import start_session
 
 folder, recipe = Path(sys.argv[1]), sys.argv[2]
 spark = start_session(Options(output=""))

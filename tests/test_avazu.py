@@ -89,6 +89,7 @@ def base_rate_loss(output):
     return log_loss(labels, [train["clicks"] / train["written"]] * len(labels))
 
 
+@pytest.mark.only_on("spark")
 def test_spark_ml_learns_from_the_vectors(held_out, callers_spark):
     output = held_out("--format", "parquet")
     assembler = VectorAssembler(inputCols=["deep", "wide"], outputCol="features")

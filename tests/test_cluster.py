@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 import ctr_features
-from ctr_features import demo
+from ctr_features.job import demo
 from ctr_features.launch.class_sharing import spark_home
 from ctr_features.launch.java import use_java
 from ctr_features.launch.package import build_zip

@@ -8,9 +8,9 @@ import pytest
 import xgboost
 
 import ctr_features
-from ctr_features import demo
+from ctr_features.cli.summary import summary
+from ctr_features.job import demo
 from ctr_features.recipe import load_recipe
-from ctr_features.summary import summary
 from tests.helpers import indices, integer_key, lines, manifest, md5_index, read_csv, write, write_csv
 
 NUMBERS = [f"I{j}" for j in range(1, 14)]

@@ -19,20 +19,16 @@ def blocks(page, language):
 
 
 @pytest.fixture
-def follow(spark, tmp_path, monkeypatch):
-    """Runs a page from the top in an empty folder. Spark commands share the suite's session."""
+def follow(tmp_path, monkeypatch):
+    """Runs a page from the top in an empty folder."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    local = spark._jvm.org.apache.hadoop.fs.FileSystem.getLocal(spark._jsc.hadoopConfiguration())
-    before = local.getWorkingDirectory()
-    local.setWorkingDirectory(spark._jvm.org.apache.hadoop.fs.Path(tmp_path.as_uri()))  # the JVM stays where it began
-    spark.conf.unset("spark.sql.files.maxPartitionBytes")
     env = os.environ | {"CTR_FEATURES_VENV": sys.prefix, "PATH": f"{sys.prefix}/bin:{os.environ['PATH']}"}
 
     def run_page(page):
         for block in blocks(page, "(?:sh|python)"):
             if re.match("import |from ", block):
-                exec(block, {"spark": spark})
+                exec(block, {})
                 continue
             for line in block.splitlines():
                 words = shlex.split(line, comments=True)
@@ -43,8 +39,7 @@ def follow(spark, tmp_path, monkeypatch):
                         line.replace("./submit.sh", str(ROOT / "submit.sh")), shell=True, check=True, env=env
                     )
 
-    yield run_page
-    local.setWorkingDirectory(before)
+    return run_page
 
 
 def test_the_readme(follow, tmp_path):

@@ -20,7 +20,7 @@ from ctr_features import FeatureError
 from ctr_features.logs.layout import find_layout
 from ctr_features.model.schema import Column, Input
 from ctr_features.serving.stream import encode_stream
-from ctr_features.spark import files
+from ctr_features.spark.read import files
 from tests.helpers import lines, manifest, small_rows, write, write_csv
 
 
@@ -115,6 +115,7 @@ def test_order_across_many_splits_and_files(run, small, tmp_path):
     assert lines(output / "data") == ctr_features.load(small.output).lines(rows)
 
 
+@pytest.mark.only_on("spark")
 def test_a_large_gzip_is_shared_among_the_cores(run, small, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "_UNPACK_ABOVE", 1000)
     (log := tmp_path / "log.gz").write_bytes(gzip.compress(small.log.read_bytes()))
@@ -139,6 +140,7 @@ def test_partition_folders_supply_columns(run, small, tmp_path):
     ).lines(rows)
 
 
+@pytest.mark.only_on("spark")
 def test_a_catalog_table(run, spark, small):
     spark.read.csv(str(small.log), header=True).write.mode("overwrite").saveAsTable("clicks")
     assert lines(run("run", "--recipe", small.recipe, "--train", "table:clicks") / "train") == lines(

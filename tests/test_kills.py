@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from ctr_features.spark import session
-from ctr_features.spark.output import OutputFolder
-from ctr_features.spark.storage import Storage, shown
+from ctr_features.job import run as jobs
+from ctr_features.job.output import OutputFolder
+from ctr_features.job.storage import shown
+from ctr_features.local.storage import LocalStorage
 from tests.helpers import lines, manifest, tree
 
 
@@ -17,11 +18,10 @@ class Killed(BaseException):
     pass
 
 
-class CopyingStorage(Storage):
+class CopyingStorage(LocalStorage):
     """It changes one file at a time, even that not at once, and after some operations it changes nothing more."""
 
-    def __init__(self, spark, operations):
-        super().__init__(spark)
+    def __init__(self, operations):
         self.operations = threading.Semaphore(operations)
 
     def operate(self):
@@ -82,14 +82,14 @@ def has_manifest(path):
 
 
 @pytest.mark.parametrize("overwrite", [False, True])
-def test_a_result_is_whole_or_has_no_manifest_and_the_same_command_finishes_it(spark, tmp_path, overwrite):
+def test_a_result_is_whole_or_has_no_manifest_and_the_same_command_finishes_it(tmp_path, overwrite):
     for operations in count():
         path = tmp_path / str(operations)
         if overwrite:
-            make_result(Storage(spark), path, "old", False)
+            make_result(LocalStorage(), path, "old", False)
             (path / "train/mine").write_text("mine")
         try:
-            make_result(CopyingStorage(spark, operations), path, "new", overwrite)
+            make_result(CopyingStorage(operations), path, "new", overwrite)
             break
         except Killed:
             pass
@@ -97,18 +97,18 @@ def test_a_result_is_whole_or_has_no_manifest_and_the_same_command_finishes_it(s
         if overwrite:
             found = {content.decode() for content in tree(path).values()}
             assert found >= set(result("old").values()) or found >= set(result("new").values())
-        make_result(CopyingStorage(spark, 1000), path, "new", overwrite)
+        make_result(CopyingStorage(1000), path, "new", overwrite)
         assert listed(path) == result("new")
         assert set(tree(path)) == {*result("new"), "manifest.json", *["train/mine"] * overwrite}
     assert operations > 25
 
 
-@pytest.mark.parametrize("operations", [7, 24, 38])
+@pytest.mark.parametrize("operations", [5, 18, 26])
 def test_a_whole_job_succeeds_after_a_kill(run, small, tmp_path, monkeypatch, operations):
     """While the model is moved into place, while the parts are, and at the very end."""
     command = "run", "--recipe", small.recipe, "--train", small.log
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(session, "Storage", lambda spark: CopyingStorage(spark, operations))
+        patch.setattr(jobs, "OutputFolder", lambda _, *others: OutputFolder(CopyingStorage(operations), *others))
         run(*command, output=tmp_path / "out")
     output = run(*command, output=tmp_path / "out")
     assert lines(output / "train") == lines(small.output / "train")

@@ -9,7 +9,8 @@ import pytest
 
 import ctr_features
 from ctr_features import FeatureError
-from ctr_features.spark import catalog, sets
+from ctr_features.job import sets
+from ctr_features.spark.read import catalog
 from tests.helpers import lines, manifest, streamed, write, write_csv
 
 RECIPE = """
@@ -122,6 +123,7 @@ def test_a_folder_with_a_log_of_its_own_is_refused(run, small, tmp_path, marker,
         transformed(run, small.output, tmp_path / "table" / given)
 
 
+@pytest.mark.only_on("spark")
 def test_a_streaming_sink_is_read_through_its_log(run, spark, small, tmp_path):
     source, sink = write_csv(tmp_path / "source/log.csv", small.rows).parent, tmp_path / "sink"
     stream = spark.readStream.csv(str(source), "click int, views int, site string, user string", header=True)
@@ -139,12 +141,12 @@ def test_an_input_replaced_between_passes_is_noticed(run, small, tmp_path, monke
     log, write_sets = write_csv(tmp_path / "log.csv", small.rows), sets.Sets.write
     command = "run", "--recipe", small.recipe, "--train", log
 
-    def replace_and_write(self):
+    def replace_and_write(self, **options):
         before = log.stat()
         write_csv(log, [row | {"click": 1 - row["click"]} for row in small.rows])
         if keeps_time:
             os.utime(log, ns=(before.st_atime_ns, before.st_mtime_ns))
-        write_sets(self)
+        write_sets(self, **options)
 
     with monkeypatch.context() as patch, pytest.raises(FeatureError, match="log.csv changed during the run"):
         patch.setattr(sets.Sets, "write", replace_and_write)
@@ -162,6 +164,7 @@ def test_an_input_replaced_between_passes_is_noticed(run, small, tmp_path, monke
         ("SELECT * FROM log ORDER BY views DESC", True),
     ],
 )
+@pytest.mark.only_on("spark")
 def test_a_view_is_evaluated_once_unless_it_only_picks_from_files(run, spark, small, tmp_path, query, is_copied):
     rows = [row | {"id": str(n), "views": n} for n, row in enumerate(small.rows)]
     pd.DataFrame(rows).to_parquet(tmp_path / "log.parquet")

@@ -9,9 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ctr_features import FeatureError
-from ctr_features.spark import job, lock, writing
-from ctr_features.spark.output import OutputFolder
-from ctr_features.spark.storage import Storage
+from ctr_features.job import lock
+from ctr_features.job.fitter import Fitter
+from ctr_features.job.output import OutputFolder
+from ctr_features.job.sets import Sets
+from ctr_features.local.storage import LocalStorage
+from ctr_features.spark.storage import HadoopStorage
 from tests.helpers import lines, manifest, tree, write
 
 
@@ -92,7 +95,7 @@ def test_a_users_file_in_the_way_is_refused_and_nothing_changes(run, small, earl
 
 
 def test_a_failed_overwrite_leaves_the_earlier_result_whole(run, small, earlier, monkeypatch):
-    monkeypatch.setattr(writing, "write_rows", fail)
+    monkeypatch.setattr(Sets, "_encode", fail)
     with pytest.raises(OSError):
         run(
             "run", "--recipe", small.recipe, "--train", small.log, "--overwrite", "--set=output.bins=50", output=earlier
@@ -104,20 +107,21 @@ def test_a_crash_while_encoding_goes_on_from_the_saved_model(run, small, tmp_pat
     command, output = ("run", "--recipe", small.recipe, "--train", small.log), tmp_path / "out"
     for settings in ["--set=output.bins=50"], []:  # the model of another recipe is not gone on from
         with monkeypatch.context() as patch, pytest.raises(OSError):
-            patch.setattr(writing, "write_rows", fail)
+            patch.setattr(Sets, "_encode", fail)
             run(*command, *settings, output=output)
         assert sorted(os.listdir(output)) == ["_unfinished", "model"]
 
-    monkeypatch.setattr(job, "fit_recipe", fail)
+    monkeypatch.setattr(Fitter, "fit", fail)
     run(*command, output=output)
     assert manifest(output)["resumed"]
     assert lines(output / "train") == lines(small.output / "train")
     assert sorted(tree(output)) == sorted([*manifest(output)["files"], "manifest.json"])
 
 
+@pytest.mark.only_on("spark")
 def test_parts_that_the_driver_cannot_see_fail_the_run(run, small, tmp_path, monkeypatch):
-    files = Storage.files
-    monkeypatch.setattr(Storage, "files", lambda self, path: files(self, path)[path.endswith("/data") :])
+    files = HadoopStorage.files
+    monkeypatch.setattr(HadoopStorage, "files", lambda self, path: files(self, path)[path.endswith("/data") :])
     with pytest.raises(FeatureError, match="the driver cannot see 1 of them"):
         run("transform", "--model", small.output, "--input", small.log, output=tmp_path / "out", split_bytes=2000)
     assert not (tmp_path / "out").exists()
@@ -136,13 +140,13 @@ def test_a_second_run_on_a_folder_is_refused(run, small, tmp_path, monkeypatch):
     assert lines(run(*command, output=tmp_path / "out") / "train") == lines(small.output / "train")
 
 
-def test_of_runs_that_start_together_one_goes_on(spark, tmp_path):
+def test_of_runs_that_start_together_one_goes_on(tmp_path):
     start, refusals = threading.Barrier(4), threading.Semaphore(0)
 
     def attempt(_):
         start.wait()
         try:
-            with lock.FolderLock(Storage(spark), str(tmp_path), print).held():
+            with lock.FolderLock(LocalStorage(), str(tmp_path), print).held():
                 return all(refusals.acquire(timeout=30) for _ in range(3))
         except FeatureError:
             refusals.release()
@@ -152,9 +156,9 @@ def test_of_runs_that_start_together_one_goes_on(spark, tmp_path):
         assert sorted(pool.map(attempt, range(4))) == [False, False, False, True]
 
 
-def test_a_run_on_another_machine_holds_the_folder_only_while_it_beats(spark, tmp_path, monkeypatch):
+def test_a_run_on_another_machine_holds_the_folder_only_while_it_beats(tmp_path, monkeypatch):
     monkeypatch.setattr(lock, "_BEAT_SECONDS", 0.05)
-    first, second = (lock.FolderLock(Storage(spark), f"file:{tmp_path}", print) for _ in range(2))
+    first, second = (lock.FolderLock(LocalStorage(), f"file:{tmp_path}", print) for _ in range(2))
     with first.held():
         lock._local_file(first.name).unlink()
         with pytest.raises(FeatureError, match="Another run is writing"), second.held():
@@ -165,6 +169,7 @@ def test_a_run_on_another_machine_holds_the_folder_only_while_it_beats(spark, tm
         first.check()
 
 
+@pytest.mark.only_on("spark")
 def test_a_whole_run_on_another_file_system(run, spark, small, tmp_path):
     spark.sparkContext._jsc.hadoopConfiguration().set("fs.viewfs.mounttable.test.link./data", tmp_path.as_uri())
     for file in small.log, small.recipe:

@@ -6,12 +6,14 @@ import pytest
 from pyspark.sql import DataFrame
 
 from benchmarks.logs import WIDE_RECIPE
-from ctr_features import demo
+from ctr_features.job import demo
 from ctr_features.recipe import built_in_names, load_recipe
-from ctr_features.spark import frame, planner, session
+from ctr_features.spark import session
+from ctr_features.spark.plan import frame, planner
 from tests.helpers import generated_methods, write
 
 JIT_LIMIT = 8000
+pytestmark = pytest.mark.only_on("spark")
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import ctr_features
 from ctr_features import FeatureError
 from ctr_features.logs.records import Dialect, Records
-from ctr_features.spark import log as spark_log
+from ctr_features.spark.read import log as spark_log
 from tests.helpers import lines, manifest, streamed, write, write_csv
 
 RECIPE = """

@@ -34,7 +34,7 @@ from tests.helpers import ROOT, SMALL_RECIPE
         ("columns.views=intger", "columns.views.type cannot be 'intger'. Did you mean 'integer'?"),
         ("columns.user.id=text", 'quote it: "user.id"'),
         ("columns.SITE=text", "declared twice"),
-        ('columns.at={type="time", format="%H"}', "a pattern needs %Y"),
+        ('columns.at={type="time", format="%H"}', "a pattern needs a year"),
         ('columns."C1..C9999"=text', "2,000 names at most"),
         ("output.format=libfm", "Did you mean 'libffm'?"),
         ("split.valid_from=2024-01-01", "split.valid_from needs the rows' times"),

@@ -13,9 +13,9 @@ from botocore.validate import validate_parameters
 from google.cloud import dataproc_v1
 
 from ctr_features import FeatureError
+from ctr_features.cli.submit import commands
 from ctr_features.launch import java
 from ctr_features.launch.package import build_zip
-from ctr_features.launch.submit import commands
 from tests.helpers import ROOT
 
 AWKWARD = [

@@ -7,7 +7,7 @@ import pytest
 
 import ctr_features
 from ctr_features import FeatureError
-from ctr_features.summary import summary
+from ctr_features.cli.summary import summary
 from tests.helpers import lines, manifest, read_csv, write, write_csv
 
 

@@ -13,13 +13,15 @@ from sklearn.metrics import log_loss
 
 import ctr_features
 from ctr_features.features.trees import _exact_threshold, read_booster
+from ctr_features.job.boosting import sample_share
 from ctr_features.model.forest import Forest, Leaf
 from ctr_features.model.schema import Column
-from ctr_features.serving.batches import Factor, leaf_codes
-from ctr_features.spark.boosting import sample_share
-from ctr_features.spark.frame import Frame, fresh_name
-from ctr_features.spark.rows import Rows
-from ctr_features.spark.steps import Values
+from ctr_features.serving.factors import Factor
+from ctr_features.serving.forests import BatchForest
+from ctr_features.spark.plan.frame import Frame
+from ctr_features.spark.plan.nodes import fresh_name
+from ctr_features.spark.sql.rows import Rows
+from ctr_features.spark.sql.steps import Values
 from tests.helpers import lines, manifest, small_rows, write, write_csv
 
 
@@ -52,14 +54,14 @@ def test_awkward_values_reach_xgboosts_leaves(spark, missing):
     a, b = fresh_name(), fresh_name()
     frame = Frame(spark.createDataFrame(rows, f"{a} bigint, {b} double"))
     values = Values(
-        Rows(frame, {"a": a, "b": b}, "0", []), [Column("a", "integer"), Column("b", "number")], [forest, *leaves], {}
+        Rows(frame, {"a": a, "b": b}, "0", [], []),
+        [Column("a", "integer"), Column("b", "number")],
+        [forest, *leaves],
+        {},
     )
-    assert nodes(frame.select([values[leaf.name] for leaf in leaves]).collect()) == expected
+    assert nodes(frame.select({leaf.name: values[leaf.name] for leaf in leaves}).collect()) == expected
     assert nodes(forest.function()(*row) for row in rows) == expected
-    assert (
-        nodes(leaf_codes(forest, [Factor(np.arange(len(rows)), column) for column in zip(*rows, strict=True)]))
-        == expected
-    )
+    assert nodes(BatchForest(forest)([Factor.of_rows(column) for column in zip(*rows, strict=True)]).T) == expected
 
 
 PLANTED = """
@@ -103,7 +105,7 @@ def test_leaves_help_a_linear_model_with_interactions(run, tmp_path, rows, click
     assert loss(width) < 0.97 * loss(without_leaves)
 
 
-def test_the_sample_and_the_trees_do_not_depend_on_partitioning(run, small, tmp_path):
+def test_the_sample_and_the_trees_do_not_depend_on_partitioning(run, engine, small, tmp_path):
     rows = small_rows(3000)
     write_csv(tmp_path / "one.csv", rows)
     for number, (start, end) in enumerate([(0, 100), (100, 2500), (2500, 3000)]):
@@ -116,13 +118,14 @@ def test_the_sample_and_the_trees_do_not_depend_on_partitioning(run, small, tmp_
     assert (first / "model/xgboost.json").read_bytes() == (second / "model/xgboost.json").read_bytes()
 
     used = manifest(first)["settings"]["trees"]
-    assert (used["workers"], used["learning_rate"]) == (2, 0.5)
+    assert (used["workers"], used["learning_rate"]) == (2 if engine == "spark" else 1, 0.5)
     booster = xgboost.Booster(model_file=first / "model/xgboost.json")
     assert booster.num_features() == 3  # views, and the two flags
     rate = sum(row["click"] for row in rows) / len(rows)
     assert 1200 < booster.trees_to_dataframe().Cover[0] / (rate * (1 - rate)) <= 1500
 
 
+@pytest.mark.only_on("spark")
 def test_too_many_workers_are_cut_to_what_can_run(run, small):
     output = run("fit", "--recipe", small.recipe, "--train", small.log, "--set=trees.count=1", "--set=trees.workers=64")
     assert manifest(output)["settings"]["trees"]["workers"] == 2

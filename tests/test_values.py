@@ -11,14 +11,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctr_features import FeatureError, sql
+from ctr_features import FeatureError
 from ctr_features.model.schema import Column, Input
 from ctr_features.model.steps import LogSquared, log_squared_edges
 from ctr_features.model.times import parse_time
 from ctr_features.model.values import label_reader, value_reader
-from ctr_features.spark import values
-from ctr_features.spark.frame import Frame, fresh_name
-from ctr_features.spark.steps import _log_squared
+from ctr_features.spark import sql
+from ctr_features.spark.plan.frame import Frame
+from ctr_features.spark.plan.nodes import fresh_name
+from ctr_features.spark.sql import cells as sql_cells
+from ctr_features.spark.sql.steps import _log_squared
 
 BAD = "refused"
 SETTINGS = Input(label="y", null_values=["\\N", "-999"])
@@ -86,8 +88,8 @@ def or_bad(read, cell):
 
 def in_spark(spark, cells, kind, read):
     frame = Frame(spark.createDataFrame([(cell,) for cell in cells], f"{(name := fresh_name())} {kind}").coalesce(1))
-    typed = read(frame, values.Cell(name, frame.data.dtypes[0][1]))
-    rows = frame.select([values.any_fails(typed.checks), typed.value]).collect()
+    typed = read(frame, sql_cells.Cell(name, frame.data.dtypes[0][1]))
+    rows = frame.select({"fails": sql_cells.any_fails(typed.checks), "value": typed.value}).collect()
     return [BAD if fails else tuple(value) if isinstance(value, list) else value for fails, value in rows]
 
 
@@ -98,7 +100,7 @@ def test_cells(callers_spark, column, kind, cases):
 
 def assert_both_read(spark, column, settings, cases, kind="string"):
     assert {cell: or_bad(value_reader(column, settings), cell) for cell in cases} == cases
-    found = in_spark(spark, cases, kind, lambda frame, cell: values.read_column(frame, cell, column, settings))
+    found = in_spark(spark, cases, kind, lambda frame, cell: sql_cells.read_column(frame, cell, column, settings))
     assert dict(zip(cases, found, strict=True)) == cases
 
 
@@ -116,7 +118,7 @@ def test_labels(callers_spark, threshold, cases):
     settings = replace(SETTINGS, label_threshold=threshold)
     assert {cell: or_bad(label_reader(settings), cell) for cell in cases} == cases
     found = in_spark(
-        callers_spark, cases, "string", lambda frame, cell: values.read_label(frame, cell, settings, False)
+        callers_spark, cases, "string", lambda frame, cell: sql_cells.read_label(frame, cell, settings, False)
     )
     assert found == list(cases.values())
 

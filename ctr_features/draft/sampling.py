@@ -2,9 +2,8 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from glob import glob
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ import pyarrow.dataset
 from ctr_features import limits
 from ctr_features.draft.headers import find_header, guess_dialect
 from ctr_features.errors import FeatureError
+from ctr_features.job.storage import files_inside, local_matches
 from ctr_features.logs.heads import head_lines
 from ctr_features.logs.json_lines import NOT_JSON, json_object
 from ctr_features.logs.kinds import START_BYTES, file_kind, unreadable
@@ -84,13 +84,8 @@ def sample_log(paths: Sequence[str], separator: str | None) -> Sample:
 
 
 def _files(path: str) -> list[Path]:
-    def inside(folder: Path) -> Iterator[Path]:
-        for each in folder.iterdir():
-            if not each.name.startswith(("_", ".")) or "=" in each.name:
-                yield from inside(each) if each.is_dir() else [each]
-
-    roots = [Path(path)] if Path(path).exists() else list(map(Path, glob(path)))
-    if not (files := [f for root in roots for f in (inside(root) if root.is_dir() else [root]) if f.stat().st_size]):
+    roots = [Path(path)] if Path(path).exists() else local_matches(path)
+    if not (files := [file for root in roots for file in files_inside(root) if file.stat().st_size]):
         raise FeatureError(f"{path} is empty, or is not a local file or folder. Copy some of the log here first.")
     return files
 

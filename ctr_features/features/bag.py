@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ctr_features import limits
-from ctr_features.features.base import CountValues, Feature, Fit, Made, Site, bounded
+from ctr_features.features.base import CountValues, Feature, Fit, FitContext, FittedFeature, bounded
 from ctr_features.model.steps import Tags
 
 
@@ -18,10 +18,10 @@ class Bag(Feature):
     def gives(self) -> str:
         return "bag"
 
-    def fit(self, site: Site) -> Fit:
+    def fit(self, context: FitContext) -> Fit:
         if self.size:
-            return [Made(site.input, "key", ("category", site.input), self.size)]
+            return [FittedFeature(context.input, "key", ("category", context.input), self.size)]
         floor = self.min_frequency
-        [counted] = yield [CountValues(site.input, floor, floor, self.max_categories, lists_values=True)]
-        codes = site.add(Tags, site.inputs, [value for value, _ in counted.commonest], counted.slot)
-        return [Made(codes, "code", ("category", site.input))]
+        [counted] = yield [CountValues(context.input, floor, floor, self.max_categories, lists_values=True)]
+        codes = context.add(Tags, context.inputs, [value for value, _ in counted.commonest], counted.slot)
+        return [FittedFeature(codes, "code", ("category", context.input))]

@@ -5,18 +5,22 @@ so that the needs of all features can share one pass over the log. It never sees
 """
 
 import dataclasses
+import math
 from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from ctr_features import limits
-from ctr_features.model.schema import Plan
+from ctr_features.model.lookups import DictionaryCodes
+from ctr_features.model.schema import Spec
 from ctr_features.model.steps import Step
 from ctr_features.model.zones import LocalTime, offset_changes
 
 NUMERIC = frozenset({"integer", "number"})
 KEYS = frozenset({"text", "integer", "big_integer", "bins"})
 DEFAULT_GROUP = "features"
+_COMMONEST = 100
+QUANTILE_ROWS, TYPICAL_ROWS = 200_000, 10_000  # the sizes of a `Summary`'s samples
 
 
 def bounded(default: Any, low: float, high: float = float("inf")) -> Any:
@@ -24,9 +28,7 @@ def bounded(default: Any, low: float, high: float = float("inf")) -> Any:
 
 
 @dataclass(frozen=True)
-class Made:
-    """A fitted feature."""
-
+class FittedFeature:
     value: str  # the step or column that other features see
     form: Literal["code", "key", "number"]
     tree_input: tuple[Literal["number", "category"], str]
@@ -35,11 +37,11 @@ class Made:
     field_name: str | None = None  # for a feature that makes several fields
 
 
-Fit = Generator[list[Any], list[Any], list[Made]]
+Fit = Generator[list[Any], list[Any], list[FittedFeature]]
 
 
 @dataclass(frozen=True)
-class Site:
+class FitContext:
     """One use of a feature: its inputs, and the model so far."""
 
     name: str
@@ -47,8 +49,8 @@ class Site:
     can_be_missing: bool
     is_dense: bool
     steps: list[Step]
-    made: dict[str, Made]  # by the name that a recipe uses; columns too
-    plan: Plan
+    fitted: dict[str, FittedFeature]  # the columns and earlier features, by the names that a recipe uses
+    spec: Spec
 
     @property
     def input(self) -> str:
@@ -64,7 +66,7 @@ class Site:
         return next(same, None) or self.add(kind, inputs, *settings)
 
     def local_time(self, time: str) -> str:
-        zone = self.plan.input.time_zone
+        zone = self.spec.input.time_zone
         return time if zone == "UTC" else self.share(LocalTime, [time], zone, *offset_changes(zone))
 
 
@@ -92,7 +94,7 @@ class Feature:
         """What is wrong with the settings taken together, starting with the key to change."""
         return None
 
-    def fit(self, site: Site) -> Fit:
+    def fit(self, context: FitContext) -> Fit:
         raise NotImplementedError
 
 
@@ -105,6 +107,14 @@ class CountValues(NamedTuple):
     limit: int = limits.VOCABULARY + 1
     reserves_missing: bool = False
     lists_values: bool = False
+
+    @property
+    def codes(self) -> DictionaryCodes:
+        return DictionaryCodes(self.reserves_missing, range(self.floor, self.min_frequency))
+
+    @property
+    def most_listed(self) -> int:
+        return self.limit if self.lists_values else min(self.limit, _COMMONEST)
 
 
 class Counted(NamedTuple):
@@ -138,6 +148,11 @@ class Summary(NamedTuple):
     deviation: float
     quantiles: list[float]
     typical: float  # the median size of the distinct values other than 0, in a sample. 0 if there are none.
+
+
+def steady(number: float | None) -> float:
+    """A mean or a deviation without its last digits, which depend on the order of summing."""
+    return float(f"{number:.12g}") if number is not None and math.isfinite(number) else 0.0
 
 
 class CountClicks(NamedTuple):

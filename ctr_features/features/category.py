@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ctr_features import limits
-from ctr_features.features.base import KEYS, CountValues, Feature, Fit, Made, Site, bounded
+from ctr_features.features.base import KEYS, CountValues, Feature, Fit, FitContext, FittedFeature, bounded
 from ctr_features.model.lookups import Dictionary
 
 
@@ -21,11 +21,13 @@ class Category(Feature):
             return f"fold_from must be below min_frequency ({self.min_frequency}), by {limits.BUCKETS:,} at most"
         return None
 
-    def fit(self, site: Site) -> Fit:
+    def fit(self, context: FitContext) -> Fit:
         floor = self.fold_from or self.min_frequency
         reserves_missing = self.missing == "reserved"
         limit = self.max_categories or limits.VOCABULARY + 1
-        [counted] = yield [CountValues(site.input, self.min_frequency, floor, limit, reserves_missing)]
-        folded = list(range(floor, self.min_frequency))
-        code = site.add(Dictionary, site.inputs, counted.slot, reserves_missing, folded, counted.kept)
-        return [Made(code, "code", ("category", site.input))]
+        request = CountValues(context.input, self.min_frequency, floor, limit, reserves_missing)
+        [counted] = yield [request]
+        code = context.add(
+            Dictionary, context.inputs, counted.slot, reserves_missing, [*request.codes.folded], counted.kept
+        )
+        return [FittedFeature(code, "code", ("category", context.input))]

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from ctr_features.features.base import KEYS, Feature, Fit, Made, Site, bounded
+from ctr_features.features.base import KEYS, Feature, Fit, FitContext, FittedFeature, bounded
 from ctr_features.features.cross_fitting import count_by_part
 from ctr_features.model import cross_fitting
 from ctr_features.model.steps import Bins, Scale
@@ -34,13 +34,13 @@ class ClickRate(Feature):
     def gives(self) -> str:
         return "bins" if self.output == "bins" else "number"
 
-    def fit(self, site: Site) -> Fit:
-        inputs, folds, clicks = yield from count_by_part(site, self.min_frequency)
+    def fit(self, context: FitContext) -> Fit:
+        inputs, folds, clicks = yield from count_by_part(context, self.min_frequency)
         settings = folds, self.min_frequency, float(self.smoothing), self.output != "rate", clicks.totals
-        rate = site.add(cross_fitting.ClickRate, inputs, clicks.slot, *settings)
+        rate = context.add(cross_fitting.ClickRate, inputs, clicks.slot, *settings)
         if self.output != "bins":
-            value = rate if self.output == "rate" else site.add(Scale, [rate], "log", 0.0, float(self.weight))
-            return [Made(value, "number", ("number", rate))]
+            value = rate if self.output == "rate" else context.add(Scale, [rate], "log", 0.0, float(self.weight))
+            return [FittedFeature(value, "number", ("number", rate))]
         # Fixed edges: fitted ones would carry every row's label to every row.
         edges = [round(math.exp(edge), 9) for edge in log_edges(self.bin_width)]
-        return [Made(site.add(Bins, [rate], edges, False), "code", ("number", rate))]
+        return [FittedFeature(context.add(Bins, [rate], edges, False), "code", ("number", rate))]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ctr_features.features.base import KEYS, Feature, Fit, Made, Site, bounded
+from ctr_features.features.base import KEYS, Feature, Fit, FitContext, FittedFeature, bounded
 from ctr_features.features.cross_fitting import count_by_part
 from ctr_features.model import cross_fitting
 from ctr_features.model.steps import Bins, LogSquared
@@ -16,14 +16,14 @@ class Count(Feature):
     takes_column_name = False
     is_number_to_trees = True
 
-    def fit(self, site: Site) -> Fit:
-        inputs, folds, clicks = yield from count_by_part(site, self.min_frequency)
-        count = site.add(cross_fitting.Count, inputs, clicks.slot, folds, self.min_frequency)
+    def fit(self, context: FitContext) -> Fit:
+        inputs, folds, clicks = yield from count_by_part(context, self.min_frequency)
+        count = context.add(cross_fitting.Count, inputs, clicks.slot, folds, self.min_frequency)
         if self.base:
             edges = [float(self.min_frequency)]
             while (edge := round(edges[-1] * self.base + 0.49)) <= clicks.most:
                 edges.append(float(edge))
-            code = site.add(Bins, [count], edges, False)
+            code = context.add(Bins, [count], edges, False)
         else:
-            code = site.add(LogSquared, [count], LogSquared("", [], None).function()(max(clicks.most, 3)))
-        return [Made(code, "code", ("number", count))]
+            code = context.add(LogSquared, [count], LogSquared("", [], None).function()(max(clicks.most, 3)))
+        return [FittedFeature(code, "code", ("number", count))]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ctr_features import limits
 from ctr_features.errors import FeatureError
-from ctr_features.features.base import Clicks, CountClicks, Site
+from ctr_features.features.base import Clicks, CountClicks, FitContext
 from ctr_features.model.cross_fitting import Digest, Period
 from ctr_features.model.steps import Modulo
 
@@ -16,34 +16,36 @@ class Divided(NamedTuple):
     clicks: Clicks
 
 
-def count_by_part(site: Site, min_frequency: int) -> Generator[list[Any], list[Any], Divided]:
-    settings, time = site.plan.cross_fitting, site.plan.input.time or ""
+def count_by_part(context: FitContext, min_frequency: int) -> Generator[list[Any], list[Any], Divided]:
+    settings, time = context.spec.cross_fitting, context.spec.input.time or ""
     if settings.period_seconds:
-        period = site.share(Period, [site.local_time(time)], settings.period_seconds)
-        [clicks] = yield [CountClicks(site.input, period, period, min_frequency)]
+        period = context.share(Period, [context.local_time(time)], settings.period_seconds)
+        [clicks] = yield [CountClicks(context.input, period, period, min_frequency)]
         if len(clicks.totals[0]) > limits.PERIODS:
             raise FeatureError(f"The log spans over {limits.PERIODS:,} periods. Choose a longer cross_fitting.period.")
         if clicks.is_undivided:
             remedy = "Fit on a longer log, or make cross_fitting.period shorter, or remove it"
-            raise _undivided(site, f"lie in one {settings.period}", remedy)
-        return Divided([site.input, period], None, clicks)
+            raise _undivided(context, f"lie in one {settings.period}", remedy)
+        return Divided([context.input, period], None, clicks)
 
     # The fold is a hash of what stays the same when a row comes back, so that it comes back to the same fold.
-    ids = settings.ids or site.plan.input.ids
-    choices = [columns for columns in ([time, site.input] if time else [], ids) if columns]
-    for columns in choices or [[column.name for column in site.plan.columns]]:
-        digest = site.share(Digest, columns, site.plan.seed)
-        fold = site.share(Modulo, [digest], settings.folds, False)
-        [clicks] = yield [CountClicks(site.input, fold, digest, min_frequency)]
+    ids = settings.ids or context.spec.input.ids
+    choices = [columns for columns in ([time, context.input] if time else [], ids) if columns]
+    for columns in choices or [[column.name for column in context.spec.columns]]:
+        digest = context.share(Digest, columns, context.spec.seed)
+        fold = context.share(Modulo, [digest], settings.folds, False)
+        [clicks] = yield [CountClicks(context.input, fold, digest, min_frequency)]
         if not clicks.is_undivided:
-            return Divided([site.input, fold], settings.folds, clicks)
+            return Divided([context.input, fold], settings.folds, clicks)
     same = " and ".join(map(repr, filter(None, [time, *ids]))) or "cells in all the recipe's columns"
     remedy = "Set cross_fitting.ids to columns that tell its rows apart and never change, such as an impression's id"
-    raise _undivided(site, f"have the same {same}", remedy + ("" if time else ", or name the rows' time in input.time"))
+    raise _undivided(
+        context, f"have the same {same}", remedy + ("" if time else ", or name the rows' time in input.time")
+    )
 
 
-def _undivided(site: Site, cause: str, remedy: str) -> FeatureError:
+def _undivided(context: FitContext, cause: str, remedy: str) -> FeatureError:
     return FeatureError(
-        f"features.{site.name}: the training rows of each value all {cause}. A row may not see the rows that it "
+        f"features.{context.name}: the training rows of each value all {cause}. A row may not see the rows that it "
         f"cannot be told from, so this feature would be the same in every row. {remedy}."
     )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ctr_features import limits
-from ctr_features.features.base import KEYS, Feature, Fit, Made, Site, bounded
+from ctr_features.features.base import KEYS, Feature, Fit, FitContext, FittedFeature, bounded
 from ctr_features.model import steps
 
 
@@ -16,9 +16,9 @@ class Hashed(Feature):
     def gives(self) -> str:
         return "text"
 
-    def fit(self, site: Site) -> Fit:
+    def fit(self, context: FitContext) -> Fit:
         yield []
-        return [Made(site.input, "key", ("category", site.input), self.size)]
+        return [FittedFeature(context.input, "key", ("category", context.input), self.size)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,20 +26,20 @@ class Modulo(Feature):
     size: int = bounded(100_000, 1, limits.WIDTH)
     accepts = frozenset({"integer", "big_integer"})
 
-    def fit(self, site: Site) -> Fit:
+    def fit(self, context: FitContext) -> Fit:
         yield []
-        code = site.add(steps.Modulo, site.inputs, self.size, site.can_be_missing)
-        return [Made(code, "code", ("category", code))]
+        code = context.add(steps.Modulo, context.inputs, self.size, context.can_be_missing)
+        return [FittedFeature(code, "code", ("category", code))]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cross(Hashed):
     combines = True
 
-    def fit(self, site: Site) -> Fit:
+    def fit(self, context: FitContext) -> Fit:
         yield []
-        key = site.add(steps.Cross, site.inputs)
-        return [Made(key, "key", ("category", key), self.size, parts=site.inputs)]
+        key = context.add(steps.Cross, context.inputs)
+        return [FittedFeature(key, "key", ("category", key), self.size, parts=context.inputs)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +47,7 @@ class Fallback(Hashed):
     placeholders: list[str]
     combines = True
 
-    def fit(self, site: Site) -> Fit:
+    def fit(self, context: FitContext) -> Fit:
         yield []
-        key = site.add(steps.Fallback, site.inputs, self.placeholders)
-        return [Made(key, "key", ("category", key), self.size)]
+        key = context.add(steps.Fallback, context.inputs, self.placeholders)
+        return [FittedFeature(key, "key", ("category", key), self.size)]

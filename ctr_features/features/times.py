@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from ctr_features.features.base import Feature, Fit, Made, Site
+from ctr_features.features.base import Feature, Fit, FitContext, FittedFeature
 from ctr_features.model.steps import Bins, Scale, TimePart
 
 
@@ -20,13 +20,13 @@ class Hour(Feature):
     def gives(self) -> str:
         return "number" if self.numeric else "bins"
 
-    def fit(self, site: Site) -> Fit:
+    def fit(self, context: FitContext) -> Fit:
         yield []
-        part = site.add(TimePart, [site.local_time(site.input)], self.part)
+        part = context.add(TimePart, [context.local_time(context.input)], self.part)
         if self.numeric:
-            return [Made(site.add(Scale, [part], None, 0.0, 1 / self.last), "number", ("number", part))]
+            return [FittedFeature(context.add(Scale, [part], None, 0.0, 1 / self.last), "number", ("number", part))]
         edges = [float(edge) for edge in range(1, self.last + 1)]
-        return [Made(site.add(Bins, [part], edges, site.can_be_missing), "code", ("number", part))]
+        return [FittedFeature(context.add(Bins, [part], edges, context.can_be_missing), "code", ("number", part))]
 
 
 class Weekday(Hour):

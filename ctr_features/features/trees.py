@@ -8,7 +8,17 @@ from typing import Any, Literal
 
 from ctr_features import limits
 from ctr_features.features import xgboost_settings
-from ctr_features.features.base import KEYS, NUMERIC, Boost, Feature, FindCommon, Fit, Made, Site, bounded
+from ctr_features.features.base import (
+    KEYS,
+    NUMERIC,
+    Boost,
+    Feature,
+    FindCommon,
+    Fit,
+    FitContext,
+    FittedFeature,
+    bounded,
+)
 from ctr_features.features.click_rate import log_edges
 from ctr_features.model.fields import millionths
 from ctr_features.model.forest import Forest, Leaf, Score, Tree
@@ -40,31 +50,31 @@ class Trees(Feature):
             return f"count x 2^depth must be {limits.TREE_LEAVES:,} at most"
         return None
 
-    def fit(self, site: Site) -> Fit:
-        seen = list(dict.fromkeys(site.made[name].tree_input for name in self.columns))
+    def fit(self, context: FitContext) -> Fit:
+        seen = list(dict.fromkeys(context.fitted[name].tree_input for name in self.columns))
         if self.flags is None:
             categories = [name for role, name in seen if role == "category"]
             common = yield [FindCommon(name, self.flag_share) for name in categories]
             flagged = list(zip(categories, common, strict=True))
         else:
-            flagged = [(site.made[name].tree_input[1], values) for name, values in self.flags.items()]
+            flagged = [(context.fitted[name].tree_input[1], values) for name, values in self.flags.items()]
         inputs = [name for role, name in seen if role == "number"]
-        inputs += [site.add(Flag, [name], value) for name, values in flagged for value in values]
+        inputs += [context.add(Flag, [name], value) for name, values in flagged for value in values]
 
         max_rows = None if self.max_rows == "all" else self.max_rows
         settings = {"max_depth": self.depth, **xgboost_settings.canonical(self.xgboost)}
         [booster] = yield [Boost(inputs, self.missing, max_rows, self.workers, self.count, settings)]
         trees, bias, gains = read_booster(booster, self.missing, len(inputs))
-        forest = site.add(Forest, inputs, trees, bias, gains)
+        forest = context.add(Forest, inputs, trees, bias, gains)
 
         codes = {}
         if self.leaves:
-            codes = {f"tree{k + 1}": site.add(Leaf, [forest], k, tree.leaves) for k, tree in enumerate(trees)}
+            codes = {f"tree{k + 1}": context.add(Leaf, [forest], k, tree.leaves) for k, tree in enumerate(trees)}
         if self.score_bin_width:
             weights = [[millionths(tree.weight[leaf]) for leaf in tree.leaves] for tree in trees]
-            score = site.add(Score, [forest], weights)
-            codes["tree_score"] = site.add(Bins, [score], log_edges(self.score_bin_width), False)
-        return [Made(code, "code", ("category", code), field_name=name) for name, code in codes.items()]
+            score = context.add(Score, [forest], weights)
+            codes["tree_score"] = context.add(Bins, [score], log_edges(self.score_bin_width), False)
+        return [FittedFeature(code, "code", ("category", code), field_name=name) for name, code in codes.items()]
 
 
 def read_booster(booster: dict[str, Any], missing: float | None, width: int) -> tuple[list[Tree], float, list[float]]:

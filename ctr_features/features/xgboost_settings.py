@@ -53,14 +53,31 @@ def problem(settings: dict[str, Any], number_inputs: int) -> str | None:
     return None
 
 
+def input_names(count: int) -> list[str]:
+    return [f"x{position}" for position in range(count)]
+
+
+def train_here(inputs: Any, labels: Any, settings: dict[str, Any]) -> Any:
+    """XGBoost's booster, trained in this process on a numpy matrix. `settings` are as its estimators take them."""
+    import xgboost
+
+    parameters = {key: value for key, value in settings.items() if key not in ("n_estimators", "importance_type")}
+    names = input_names(inputs.shape[1])
+    if parameters.get("tree_method") == "approx":
+        data = xgboost.DMatrix(inputs, labels, feature_names=names)
+    else:
+        data = xgboost.QuantileDMatrix(inputs, labels, feature_names=names, max_bin=parameters.get("max_bin"))
+    return xgboost.train(parameters | {"objective": "binary:logistic"}, data, settings["n_estimators"])
+
+
 def _failure(settings: dict[str, Any], width: int) -> str | None:
     """Why a tiny tree cannot be trained with them."""
-    from xgboost import XGBRegressor
+    import numpy as np
 
-    learner = XGBRegressor(**{"verbosity": 0, "min_child_weight": 0} | settings, objective="binary:logistic")
     try:
         with warnings.catch_warnings(action="ignore"):
-            learner.set_params(n_estimators=1).fit([[0] * width, [1] * width], [0, 1])
+            tiny = {"verbosity": 0, "min_child_weight": 0} | settings | {"n_estimators": 1}
+            train_here(np.array([[0] * width, [1] * width], np.float32), [0, 1], tiny)
     except (ValueError, TypeError) as error:
         return re.sub(r"^\[.*?\] \S+: ", "", str(error).splitlines()[0]).rstrip(".:")
     return None

@@ -2,12 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from ctr_features import sql
 from ctr_features.errors import FeatureError
-from ctr_features.formats.base import Outline, RowSql, Spelling, TextFormat, Token, run_of_tokens_sql, vector_text_sql
-from ctr_features.model.fields import Pair, vector
-
-_BARE = Spelling(" ", 0, has_value=False)
+from ctr_features.formats.base import Label, LinePart, Outline, TextFormat, Token, TokenFormat
 
 
 def _deep_and_wide(groups: Collection[str]) -> tuple[str, str]:
@@ -35,20 +31,14 @@ class Paddle(TextFormat):
                     "Put that feature in the group 'wide' and the others in 'deep', or choose another --format."
                 )
 
-    def line_sql(self, row: RowSql, label: str) -> str:
-        deep, wide = map(self.group, _deep_and_wide(self.model.widths))
-        if deep[0].indexing == "dense":
-            deep_part = run_of_tokens_sql(row, deep, _BARE, starts_bare=True)
-        else:
-            indices = f"sort_array({sql.call('array', map(row.index, deep))})"
-            deep_part = [f"concat_ws(' ', CAST({indices} AS ARRAY<STRING>))"]
-        label_part = f"CASE {label} WHEN 0 THEN '\t0' WHEN 1 THEN '\t1' ELSE '' END"
-        return row.concat([*deep_part, "'\t'", *vector_text_sql(row, wide, 0, starts_bare=True), label_part])
-
-    def line(self, pieces: Sequence[Sequence[Pair]], label: int | None) -> str:
-        deep, wide = (self.group_pairs(pieces, name) for name in _deep_and_wide(self.model.widths))
-        parts = _BARE.tokens(sorted(deep))[1:], Spelling(" ", 0).tokens(vector(wide))[1:]
-        return "\t".join(parts if label is None else (*parts, str(label)))
+    def parts(self) -> list[LinePart]:
+        deep, wide = _deep_and_wide(self.model.widths)
+        return [
+            *self.sorted_parts(deep, TokenFormat(" ", 0, has_value=False), starts_bare=True),
+            "\t",
+            *self.sorted_parts(wide, TokenFormat(" ", 0), starts_bare=True),
+            Label(no_click="\t0", click="\t1", unknown=""),
+        ]
 
     def read_line(self, line: str) -> list[Token]:
         deep, wide = _deep_and_wide(self.model.widths)

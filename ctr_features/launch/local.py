@@ -5,9 +5,9 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from ctr_features.job.options import Options
 from ctr_features.launch.class_sharing import class_sharing_options
 from ctr_features.launch.java import use_java
-from ctr_features.options import Options
 
 _QUIET_LOG = Path(__file__).with_name("quiet.log4j2.properties")
 _SMALL_BYTES = 15 << 20
@@ -36,10 +36,6 @@ _JVM_OPTIONS = [
     "-XX:CompileCommand=quiet",
     *(f"-XX:CompileCommand=MaxNodeLimit,{prefix}*::*,1" for prefix in _NOT_FOR_ROWS),
 ]
-
-
-def is_local(master: str | None) -> bool:
-    return (master or "local").partition("[")[0] == "local"
 
 
 def local_settings(run: Options, chosen: Mapping[str, str]) -> dict[str, str]:

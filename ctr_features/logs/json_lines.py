@@ -2,22 +2,21 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from ctr_features.logs.names import Path, dotted_names, find_path, find_paths
 from ctr_features.model.schema import Input, fold_name
 
 NOT_JSON = "is not a JSON object. Write one object to a line"
+_DECODERS = {False: json.JSONDecoder(strict=False), True: json.JSONDecoder(strict=False, parse_float=str)}
 
 
 class JsonLayout(NamedTuple):
     paths: tuple[tuple[str, tuple[Path, ...]], ...]  # for each column, where it may be. The first with a value counts.
-
-    @property
-    def columns(self) -> list[str]:
-        return [name for name, _ in self.paths]
 
 
 def is_json(line: str) -> bool:
@@ -30,7 +29,7 @@ def json_objects(lines: Iterable[str]) -> list[dict[str, Any]]:
 
 def json_object(line: str, numbers_as_written: bool = False) -> dict[str, Any] | None:
     try:
-        found = json.loads(line, parse_float=str if numbers_as_written else None, strict=False)
+        found = _DECODERS[numbers_as_written].decode(line)
     except (ValueError, RecursionError):
         return None
     return found if isinstance(found, dict) else None
@@ -63,7 +62,20 @@ def json_layout(lines: Sequence[str], source: str, settings: Input, wanted: Sequ
     return JsonLayout(tuple((name, places(name)) for name in names))
 
 
-def json_cell(found: dict[str, Any], paths: Iterable[Path]) -> Any:
+def json_columns(objects: Sequence[dict[str, Any]], layout: JsonLayout) -> dict[str, Sequence[Any]]:
+    spellings: dict[str, set[str]] = defaultdict(set)
+    for key in set().union(*objects):
+        spellings[fold_name(key)].add(key)
+    columns: dict[str, Sequence[Any]] = {}
+    for name, paths in layout.paths:
+        if paths == ((name,),) and len(keys := spellings[fold_name(name)] or {name}) == 1:
+            columns[name] = list(map(dict.get, objects, repeat(*keys)))  # the usual case, several times as fast
+        else:
+            columns[name] = [_cell(found, paths) for found in objects]
+    return columns
+
+
+def _cell(found: dict[str, Any], paths: Iterable[Path]) -> Any:
     for path in paths:
         value: Any = found
         for key in path:

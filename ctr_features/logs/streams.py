@@ -14,6 +14,7 @@ from ctr_features.logs.heads import BOM, TOO_LONG
 from ctr_features.logs.kinds import CODECS, START_BYTES, check_is_text, file_kind, unreadable
 
 _CHUNK = 4 << 20
+_LONGEST_SKIPPABLE = 16 * limits.LINE_BYTES  # a shorter line past the limit is a bad row like any other
 
 
 def text_chunks(stream: BufferedReader, source: str) -> Iterator[bytes]:
@@ -34,7 +35,7 @@ def whole_lines(blocks: Iterable[bytes], source: str) -> Iterator[bytes]:
     for block in blocks:
         rest += block
         end = max(rest.rfind(b"\n"), rest.rfind(b"\r", 0, -1)) + 1  # a final \r may be half of \r\n
-        if len(rest) - end > limits.LINE_BYTES:
+        if len(rest) - end > _LONGEST_SKIPPABLE:
             raise FeatureError(f"{source} has a line that {TOO_LONG}.")
         if end:
             yield rest[:end].removeprefix(BOM) if is_first else rest[:end]

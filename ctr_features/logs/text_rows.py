@@ -1,14 +1,14 @@
-"""The rows of a text file, read in Python. `spark/text_scans.py` reads lines by the same rules in SQL."""
+"""The rows of a text file, read in Python. `spark/read/text_scans.py` reads lines by the same rules in SQL."""
 
 import re
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, repeat
 from typing import Any, NamedTuple
 
 from ctr_features import limits
 from ctr_features.errors import FeatureError
 from ctr_features.logs.heads import NOT_UTF8, TOO_LONG
-from ctr_features.logs.json_lines import NOT_JSON, JsonLayout, json_cell, json_object
+from ctr_features.logs.json_lines import NOT_JSON, JsonLayout, json_columns, json_object
 from ctr_features.logs.layout import CELLS_ADVICE, EMPTY_ROW, REPEATED_HEADING, Layout
 from ctr_features.logs.records import Dialect, Record, Records, settled
 
@@ -24,7 +24,7 @@ class TextRow(NamedTuple):
 
     number: int  # of its first line
     text: str
-    cells: list[Any] | None = None  # for the layout's `columns`
+    cells: Any = None  # a JSON object, or a list for the layout's `columns`
     problem: str | None = None
 
 
@@ -32,12 +32,15 @@ def file_dialect(layout: Layout, lines: Iterable[str]) -> Dialect:
     return settled(layout.dialect, islice(lines, layout.top, None))
 
 
-def delimited_rows(lines: Iterable[str], layout: Layout, dialect: Dialect, source: str) -> Iterator[TextRow]:
-    """`lines` start at the top of the file. A doubt about where a row ends stops the reading: it cannot be skipped."""
+def delimited_rows(
+    lines: Iterable[str], layout: Layout, dialect: Dialect, source: str, first_number: int = 1
+) -> Iterator[TextRow]:
+    """A doubt about where a row ends stops the reading, as it cannot be skipped."""
+    above = max(0, layout.top + 1 - first_number)
     is_blank = re.compile(dialect.blank_pattern).fullmatch
     is_empty_row = re.compile(dialect.empty_row_pattern(layout.width)).fullmatch
     positions = [position for _, position in layout.positions]
-    for record in Records(islice(lines, layout.top, None), dialect, layout.top + 1):
+    for record in Records(islice(lines, above, None), dialect, first_number + above):
         number, text, cells, doubt = record
         if doubt or ("\n" in text and (doubt := _stray_quote(record, layout, dialect))):
             raise FeatureError(f"{source}, line {number}: the line {doubt}.")
@@ -58,14 +61,21 @@ def delimited_rows(lines: Iterable[str], layout: Layout, dialect: Dialect, sourc
             yield TextRow(number, text, [cells[position] for position in positions])
 
 
-def json_rows(lines: Iterable[str], layout: JsonLayout, numbers_as_written: bool) -> Iterator[TextRow]:
-    for number, line in enumerate(lines, 1):
+def json_rows(lines: Iterable[str], numbers_as_written: bool, first_number: int = 1) -> Iterator[TextRow]:
+    for number, line in enumerate(lines, first_number):
         if not (text := line.rstrip("\r\n")).strip(" \t"):
             continue
         if (problem := _line_problem(text)) or (found := json_object(text, numbers_as_written)) is None:
             yield TextRow(number, text, problem=problem or f"the line {NOT_JSON}")
         else:
-            yield TextRow(number, text, [json_cell(found, paths) for _, paths in layout.paths])
+            yield TextRow(number, text, found)
+
+
+def cells_by_column(rows: Sequence[Any], layout: Layout | JsonLayout) -> dict[str, Sequence[Any]]:
+    """`rows` are the `cells` of some `TextRow`s."""
+    if isinstance(layout, JsonLayout):
+        return json_columns(rows, layout)
+    return dict(zip(layout.columns, zip(*rows, strict=True) if rows else repeat(()), strict=False))
 
 
 def _line_problem(text: str) -> str | None:

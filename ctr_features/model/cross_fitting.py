@@ -2,8 +2,6 @@
 
 The training rows are divided into parts: folds or periods. Every row, old or new, has a part, which follows from
 its own cells. It sees the other folds, or the earlier periods, so nothing has to know whether it was fitted on.
-
-The table `tallies` has the columns slot, value, parts, counts and clicks. The last three are a `Tally`.
 """
 
 import struct
@@ -13,6 +11,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from ctr_features import limits
 from ctr_features.model.fields import xxh64
 from ctr_features.model.lookups import Lookup
 from ctr_features.model.steps import Function, Step, as_text
@@ -26,11 +25,14 @@ class Digest(Step):
     type = "integer"
 
     def function(self) -> Function:
-        def digest(*values: Any) -> int:
-            items = [item for value in values for item in (value if type(value) is tuple else (value,))]
-            return xxh64(_hashed_bytes(item) for item in (self.seed, *items) if item is not None)
+        return lambda *values: xxh64([piece for value in (self.seed, *values) for piece in hashed_pieces(value)])
 
-        return digest
+
+def hashed_pieces(value: Any) -> tuple[bytes, ...]:
+    """A list has a piece for each item, and a missing number has none."""
+    if type(value) is tuple:
+        return tuple(map(_hashed_bytes, value))
+    return () if value is None else (_hashed_bytes(value),)
 
 
 def _hashed_bytes(value: str | int | float) -> bytes:
@@ -77,25 +79,26 @@ class CrossFitted(Lookup):
     min_frequency: int
     table = "tallies"
 
-    def seeing(self, entries: Mapping[str, Tally]) -> Function:
-        """A function from a key and a part to the rows and clicks that may be seen."""
-        by_period = self.folds is None
+    def reading(self, entries: Mapping[str, Tally]) -> Function:
+        figure, by_period = self.figure(), self.folds is None
 
-        def seen(key: str | int | None, part: int) -> tuple[int, int]:
+        def read(key: str | int | None, part: int) -> Any:
             tally = entries.get(as_text(key))
-            found = tally.seen_from(part, by_period) if tally else (0, 0)
-            return found if found[0] >= self.min_frequency else (0, 0)
+            return figure(*(tally.seen_from(part, by_period) if tally else (0, 0)), part)
 
-        return seen
+        return read
+
+    def figure(self) -> Function:
+        """A function from the rows and clicks that a row may see, and from its part, to the step's value."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class Count(CrossFitted):
     type = "integer"
 
-    def reading(self, entries: Mapping[str, Any]) -> Function:
-        seen = self.seeing(entries)
-        return lambda key, part: seen(key, part)[0]
+    def figure(self) -> Function:
+        return lambda count, clicks, part: count if count >= self.min_frequency else 0
 
 
 @dataclass(frozen=True)
@@ -110,19 +113,16 @@ class ClickRate(CrossFitted):
     totals: list[list[int]]  # the `Tally` of all rows
     type = "number"
 
-    def reading(self, entries: Mapping[str, Any]) -> Function:
-        seen = self.seeing(entries)
-
-        @lru_cache
+    def figure(self) -> Function:
+        @lru_cache(limits.PERIODS)
         def log_rate(part: int) -> float | None:
             count, clicks = Tally(*self.totals).seen_from(part, self.folds is None)
             return (clicks + 0.5) / (count + 1) if count else None  # the halves keep it off 0 and 1
 
-        def rate(key: str | int | None, part: int) -> float | None:
+        def rate(count: int, clicks: int, part: int) -> float | None:
             if (prior := log_rate(part)) is None:
                 return 1.0 if self.relative else None
-            count, clicks = seen(key, part)
-            lift = (clicks + self.smoothing) / (count * prior + self.smoothing)
+            lift = (clicks + self.smoothing) / (count * prior + self.smoothing) if count >= self.min_frequency else 1.0
             return lift if self.relative else min(lift * prior, 1.0)
 
         return rate

@@ -1,4 +1,4 @@
-"""Fields turn values into (index, value) pairs. `spark/fields.py` states the same in SQL.
+"""Fields turn values into (index, value) pairs. `spark/sql/fields.py` states the same in SQL.
 
 Values are whole millionths, so that Java and Python print them alike.
 """
@@ -8,12 +8,13 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from ctr_features.model.steps import as_text, joined
 
 ONE = 1_000_000
 LARGEST_VALUE = 1e9
+XXH64_SEED = 42
 Pair = tuple[int, int]
 Indexing = Literal["dense", "hashed", "md5"]
 
@@ -40,11 +41,18 @@ class Field:
         """The index of a code that is known ahead of the rows."""
         return self.offset + code if self.indexing == "dense" else self.hashed_codes[code]
 
+    def digest_index(self, digest: Any) -> Any:
+        """With dense indexing, of a key's hash or of an array of them."""
+        return self.offset + digest % self.size
+
     def key_index(self, *values: str | int | None) -> int:
         if self.indexing == "dense":
-            return self.offset + xxh64([as_text(value).encode() for value in values]) % self.size
-        text = as_text(values[0]) if len(values) == 1 else joined(values)
-        return hash_key(f"{self.name}-{text}", self.indexing, self.size)
+            return self.digest_index(xxh64([as_text(value).encode() for value in values]))
+        return self.key_indices([as_text(values[0]) if len(values) == 1 else joined(values)])[0]
+
+    def key_indices(self, texts: Iterable[str]) -> list[int]:
+        """Where the field shares its group's indices."""
+        return [hash_key(f"{self.name}-{text}", self.indexing, self.size) for text in texts]
 
 
 def hash_key(key: str, indexing: Indexing, size: int) -> int:
@@ -57,7 +65,7 @@ def xxh64(pieces: Iterable[bytes]) -> int:
     """Spark's `xxhash64`."""
     import xxhash  # native code, which encoding with a saved model on a cluster must do without
 
-    digest = 42
+    digest = XXH64_SEED
     for piece in pieces:
         digest = xxhash.xxh64_intdigest(piece, digest)
     return digest - 2**64 if digest >= 2**63 else digest

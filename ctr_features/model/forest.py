@@ -1,9 +1,13 @@
 """Boosted trees as steps."""
 
 import math
+import struct
+from bisect import bisect_right
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from operator import itemgetter
+from itertools import accumulate
+from operator import itemgetter, or_
 from typing import NamedTuple
 
 from ctr_features.model.steps import Coded, Function, Step
@@ -38,21 +42,36 @@ class Tree:
         """Node ids by code."""
         return sorted(self.paths)
 
-    def nested(self, node: int = 0) -> tuple | int:
-        if self.left[node] < 0:
-            return self.leaves.index(node)
-        left, right = self.nested(self.left[node]), self.nested(self.right[node])
-        return self.input[node], self.threshold[node], left, right, left if self.missing_left[node] else right
+    @cached_property
+    def leaves_from_left(self) -> list[int]:
+        return sorted(self.paths, key=lambda leaf: [not goes_left for _, goes_left in self.paths[leaf]])
+
+    def left_leaves(self) -> dict[int, int]:
+        """For each split, the leaves of its left branch, as bits in the order of `leaves_from_left`."""
+        bits: dict[int, int] = defaultdict(int)
+        for place, leaf in enumerate(self.leaves_from_left):
+            for node, goes_left in self.paths[leaf]:
+                bits[node] |= goes_left << place
+        return bits
 
 
-class FlatForest(NamedTuple):
-    """The nodes of all trees, for walking many rows at once. A leaf leads to itself."""
+class InputMasks(NamedTuple):
+    """A value that reaches k of the `thresholds` has `masks[k]`, and a missing value has the last mask."""
 
-    columns: list[int]  # the input, counted on past the last input where a missing value goes right
     thresholds: list[float]
-    children: list[int]  # right, then left
-    codes: list[int]
-    roots: list[int]
+    masks: list[int]
+
+
+class LeafMasks(NamedTuple):
+    """The trees as bit masks, as in QuickScorer (Lucchese et al., 2015).
+
+    Each tree has `tree_bits` bits, one for each leaf from the left. A split that sends a value right clears the leaves
+    of its left branch. Once the masks of all a row's inputs are ANDed, each tree's lowest bit is the row's leaf.
+    """
+
+    tree_bits: int
+    inputs: dict[int, InputMasks]  # by position, for those that any tree splits on
+    codes: list[list[int]]  # by tree, and then by bit
 
 
 @dataclass(frozen=True)
@@ -65,39 +84,43 @@ class Forest(Step):
     type = "leaves"
 
     def function(self) -> Function:
-        roots = [tree.nested() for tree in self.trees]
+        tree_bits, inputs, codes = self.masks
+        every_leaf = (1 << tree_bits * len(codes)) - 1
+        first_bits = every_leaf // ((1 << tree_bits) - 1)
+        size, by_tree = tree_bits // 8 * len(codes), struct.Struct(f"{tree_bits // 8}s" * len(codes)).unpack
+        tests = [(position, *each) for position, each in inputs.items()]
+        codes_by_length = [[0, *each] for each in reversed(codes)]  # the last tree has the first bytes
 
-        def leaves(*values: float | None) -> list:
-            # Python compares a large integer exactly, where XGBoost and Spark round it first.
-            numbers = [value and float(value) for value in values]
-            codes = []
-            for node in roots:
-                while type(node) is tuple:
-                    position, threshold, left, right, missing = node
-                    number = numbers[position]
-                    node = missing if number is None else left if number < threshold else right
-                codes.append(node)
-            return codes
+        def leaves(*values: float | None) -> list[int]:
+            mask = every_leaf
+            for position, thresholds, masks in tests:
+                value = values[position]
+                # As a float, since Python compares a large integer exactly, where XGBoost and Spark round it first.
+                mask &= masks[-1 if value is None else bisect_right(thresholds, value + 0.0)]
+            lowest_bits = (mask & ~(mask - first_bits)).to_bytes(size)
+            lengths = map(int.bit_length, map(int.from_bytes, by_tree(lowest_bits)))
+            return list(map(list.__getitem__, codes_by_length, lengths))[::-1]
 
         return leaves
 
     @cached_property
-    def flat(self) -> "FlatForest":
-        flat = FlatForest([], [], [], [], [])
-        for tree in self.trees:
-            flat.roots.append(root := len(flat.codes))
-            codes = {leaf: code for code, leaf in enumerate(tree.leaves)}
-            for node, left in enumerate(tree.left):
-                is_split = left >= 0
-                flat.columns.append(is_split * (tree.input[node] + len(self.inputs) * (not tree.missing_left[node])))
-                flat.thresholds.append(tree.threshold[node])
-                flat.children.extend([root + tree.right[node], root + left] if is_split else [root + node] * 2)
-                flat.codes.append(codes.get(node, 0))
-        return flat
-
-    @cached_property
-    def depth(self) -> int:
-        return max(len(path) for tree in self.trees for path in tree.paths.values())
+    def masks(self) -> LeafMasks:
+        tree_bits = 64 * math.ceil(max(len(tree.leaves) for tree in self.trees) / 64)
+        # By input, the leaves that each threshold clears. None stands for a missing value.
+        cleared: dict[int, dict[float | None, int]] = defaultdict(lambda: defaultdict(int))
+        for number, tree in enumerate(self.trees):
+            for node, leaves in tree.left_leaves().items():
+                for threshold in [tree.threshold[node], *([] if tree.missing_left[node] else [None])]:
+                    cleared[tree.input[node]][threshold] |= leaves << number * tree_bits
+        every_leaf, inputs = (1 << tree_bits * len(self.trees)) - 1, {}
+        for position, leaves_by_threshold in sorted(cleared.items()):
+            thresholds = sorted(each for each in leaves_by_threshold if each is not None)
+            so_far = accumulate(map(leaves_by_threshold.__getitem__, thresholds), or_, initial=0)
+            inputs[position] = InputMasks(
+                thresholds, [every_leaf ^ each for each in (*so_far, leaves_by_threshold[None])]
+            )
+        codes = [[bisect_right(tree.leaves, leaf) - 1 for leaf in tree.leaves_from_left] for tree in self.trees]
+        return LeafMasks(tree_bits, inputs, codes)
 
     @property
     def leaf_weights(self) -> list[list[float]]:

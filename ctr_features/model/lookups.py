@@ -1,13 +1,13 @@
-"""Steps that read the model's Parquet tables. A step owns the rows whose `slot` is its own.
+"""Steps that read the model's tables. A step owns the rows whose `slot` is its own."""
 
-The table `values` has the columns slot, value, count, clicks and code.
-"""
-
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
 
 from ctr_features.model.steps import Coded, Function, Step, as_text
+
+RARE, MISSING = 0, 1
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,23 @@ class Lookup(Step):
         raise NotImplementedError
 
 
+class DictionaryCodes(NamedTuple):
+    """`RARE`; `MISSING`, if it is reserved; a code for each count in `folded`; then the values by falling count."""
+
+    reserves_missing: bool
+    folded: Sequence[int]
+
+    @property
+    def first_folded(self) -> int:
+        return 1 + self.reserves_missing
+
+    @property
+    def first_value(self) -> int:
+        return self.first_folded + len(self.folded)
+
+
 @dataclass(frozen=True)
 class Dictionary(Lookup, Coded):
-    """Codes: 0 rare or unseen; 1 missing, if reserved; one for each count in `folded`; values by falling count."""
-
     reserves_missing: bool
     folded: list[int]
     kept: int
@@ -31,11 +44,15 @@ class Dictionary(Lookup, Coded):
 
     def reading(self, entries: Mapping[str, Any]) -> Function:
         get = entries.get
-        return lambda value: get(value if type(value) is str else as_text(value), 0)
+        return lambda value: get(value if type(value) is str else as_text(value), RARE)
+
+    @cached_property
+    def codes(self) -> DictionaryCodes:
+        return DictionaryCodes(self.reserves_missing, self.folded)
 
     @property
     def first_value(self) -> int:
-        return 1 + self.reserves_missing + len(self.folded)
+        return self.codes.first_value
 
     @property
     def size(self) -> int:
@@ -43,11 +60,11 @@ class Dictionary(Lookup, Coded):
 
     def key(self, field: str, code: int) -> str:
         """Only for codes below `first_value`: a value's key is `{field}-{value}`."""
-        if code > self.reserves_missing:
-            return f"{field}less{self.folded[code - self.first_value]}"
-        return f"{field}-" if code else f"{field}less"
+        if code >= self.codes.first_folded:
+            return f"{field}less{self.folded[code - self.codes.first_folded]}"
+        return f"{field}-" if code == MISSING else f"{field}less"
 
     def meaning(self, code: int) -> str:
-        if code > self.reserves_missing:
-            return f"a value seen {self.folded[code - self.first_value]} times in training"
-        return "missing" if code else "rare or unseen"
+        if code >= self.codes.first_folded:
+            return f"a value seen {self.folded[code - self.codes.first_folded]} times in training"
+        return "missing" if code == MISSING else "rare or unseen"

@@ -19,8 +19,28 @@ from ctr_features.model.zones import LocalTime
 
 FORMAT_VERSION = 2
 MODEL_FILE = "model.json"
-_STEPS = [TimePart, Cross, Fallback, Flag, Scale, Bins, Modulo, LogSquared, Tags, Digest, Period, LocalTime]
-_STEP_KINDS = {kind.__name__: kind for kind in [*_STEPS, Dictionary, Count, ClickRate, Forest, Leaf, Score]}
+# These names, and those of each step's fields, are the saved form. The fixtures in `tests/` hold them in place.
+_STEP_KINDS: dict[str, type[Step]] = {
+    "TimePart": TimePart,
+    "LocalTime": LocalTime,
+    "Period": Period,
+    "Cross": Cross,
+    "Fallback": Fallback,
+    "Flag": Flag,
+    "Scale": Scale,
+    "Bins": Bins,
+    "Modulo": Modulo,
+    "LogSquared": LogSquared,
+    "Tags": Tags,
+    "Digest": Digest,
+    "Dictionary": Dictionary,
+    "Count": Count,
+    "ClickRate": ClickRate,
+    "Forest": Forest,
+    "Leaf": Leaf,
+    "Score": Score,
+}
+_SAVED_NAMES = {kind: name for name, kind in _STEP_KINDS.items()}
 
 
 @dataclass(frozen=True)
@@ -101,7 +121,7 @@ class Model:
     def to_json(self) -> str:
         body = asdict(self)
         for step, entry in zip(self.steps, body["steps"], strict=True):
-            entry["kind"] = type(step).__name__
+            entry["kind"] = _SAVED_NAMES[type(step)]
         return json.dumps({"format_version": FORMAT_VERSION, "sha256": _digest(body), **body}, allow_nan=False)
 
     @classmethod
@@ -120,6 +140,8 @@ class Model:
             raise damaged(folder, f"{MODEL_FILE} has changed since it was saved")
         if version == 1:
             body = format_1.upgraded(body)
+        if unknown := {entry["kind"] for entry in body["steps"]} - _STEP_KINDS.keys():
+            raise FeatureError(f"The model in {folder} has a step that this release lacks, {min(unknown)}. Upgrade it.")
         parts = {
             "input": Input(**body["input"]),
             "columns": [Column(**entry) for entry in body["columns"]],
@@ -149,6 +171,14 @@ def ancestors(steps: list[Step], names: Iterable[str]) -> set[str]:
 
 def damaged(folder: str, cause: str) -> FeatureError:
     return FeatureError(f"The model in {folder} is damaged: {cause}. Copy the whole folder again, or fit anew.")
+
+
+def unsafe_click_rates(remedy: str) -> FeatureError:
+    return FeatureError(
+        "This model was fitted by release 1.1.0 or earlier, and would give a row that it was "
+        f"fitted on a click rate that includes the row's own label. If these are all new rows, {remedy}. "
+        "Or fit the model anew, which makes it safe for any row."
+    )
 
 
 def no_model(folder: str) -> FeatureError:

@@ -64,7 +64,7 @@ class CrossFitting:
         return self.period and {"hour": 3600, "day": 86400, "week": 604800}[self.period]
 
 
-class Plan(Protocol):
+class Spec(Protocol):
     """What a recipe and a model have in common."""
 
     @property
@@ -79,9 +79,9 @@ class Plan(Protocol):
     def cross_fitting(self) -> CrossFitting: ...
 
 
-def id_columns(plan: Plan) -> list[Column]:
-    named = {column.name: column for column in plan.columns}
-    return [named[name] for name in plan.input.ids]
+def id_columns(spec: Spec) -> list[Column]:
+    named = {column.name: column for column in spec.columns}
+    return [named[name] for name in spec.input.ids]
 
 
 def fold_name(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Steps make a value from columns or from earlier steps. `spark/steps.py` states each in SQL.
+"""Steps make a value from columns or from earlier steps. `spark/sql/steps.py` states each in SQL.
 
 A `Coded` step gives a small integer, its code, which is the field's index in a dense layout.
 """
@@ -28,6 +28,7 @@ class Step:
     name: str
     inputs: list[str]
     type: ClassVar[str]
+    table: ClassVar[str | None] = None  # the one that holds its rows, if it has a `slot`
 
     def function(self) -> Function:
         """The step as a function of its inputs' values."""
@@ -217,8 +218,10 @@ class Tags(Coded):
     """The codes of a list's items: 0 for a rare or unseen one, then `values` in order."""
 
     values: list[str]
-    slot: int
+    slot: int  # of its counts in the table
     type = "codes"
+    table = "values"
+    first_value = 1
 
     @property
     def size(self) -> int:

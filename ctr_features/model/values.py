@@ -1,4 +1,4 @@
-"""How a cell becomes a typed value. `spark/values.py` states the same rules in SQL.
+"""How a cell becomes a typed value. `spark/sql/cells.py` states the same rules in SQL.
 
 A missing text is "", a missing list is (), and any other missing value is None.
 """
@@ -28,6 +28,7 @@ LABELS = {
     -1: ["-1", "-1.0", "-1.00"],
 }
 LABEL_COMPLAINT = "is not a label. Use 0/1, -1/1, true/false or yes/no, or for a rating set input.label_threshold"
+UNLABELLED_COMPLAINT = "a training row needs a label. Fill it in"
 MISSING_COMPLAINT = "is missing, but the column is required, or is input.time. Fill it in"
 
 _LABEL_OF = {spelling: label for label, spellings in LABELS.items() for spelling in spellings}
@@ -50,6 +51,13 @@ def complaint(column: Column) -> str:
         f"such as 'epoch_ms' or '%d/%m/%Y %H:%M', or, {marker}",
         "list": "is not a list of texts. Correct it",
     }[column.type]
+
+
+def nested_column_error(column: Column, held: str) -> FeatureError:
+    return FeatureError(
+        f"Column {column.name!r} holds {held}, but the recipe declares it as {column.type}. "
+        'Declare an array of plain values as "list", and name a nested value as "outer.inner".'
+    )
 
 
 def null_numbers(null_values: Collection[str]) -> list[float]:

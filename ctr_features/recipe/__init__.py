@@ -12,7 +12,7 @@ from ctr_features.model.model import Model
 from ctr_features.recipe.recipe import Output, Recipe, read_input
 from ctr_features.recipe.settings import read_table, with_overrides
 
-__all__ = ["Recipe", "built_in_names", "is_uri", "load_recipe", "parse_recipe", "with_settings"]
+__all__ = ["Recipe", "built_in_names", "given_recipe", "is_uri", "load_recipe", "parse_recipe", "with_settings"]
 _FREE_AFTER_FIT = {
     "input": {
         *("label", "label_threshold", "names", "header", "separator", "quotes"),
@@ -54,6 +54,11 @@ def parse_recipe(text: str, overrides: Iterable[str] = (), source: str = "text")
 
 def load_recipe(source: str, overrides: Iterable[str] = (), read_uri: Callable[[str], bytes] | None = None) -> Recipe:
     return parse_recipe(recipe_text(source, read_uri), overrides, source)
+
+
+def given_recipe(source: str, overrides: Iterable[str], read_uri: Callable[[str], bytes] | None = None) -> Recipe:
+    """In Python, a recipe may also be TOML text."""
+    return parse_recipe(source, overrides) if "\n" in source else load_recipe(source, overrides, read_uri)
 
 
 def with_settings(model: Model, overrides: Iterable[str]) -> Model:

@@ -1,4 +1,4 @@
-"""Runs a recipe's features to a model, asking an engine for the figures that they need."""
+"""Runs a recipe's features to a model, and asks for the figures that they need."""
 
 import dataclasses
 from collections import defaultdict
@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from ctr_features import limits
 from ctr_features.errors import FeatureError
-from ctr_features.features.base import NUMERIC, CountValues, Fit, Made, Site
+from ctr_features.features.base import NUMERIC, CountValues, Fit, FitContext, FittedFeature
 from ctr_features.model.fields import Field, hash_key
 from ctr_features.model.lookups import Dictionary
 from ctr_features.model.model import Model, ancestors
@@ -18,20 +18,22 @@ from ctr_features.recipe.recipe import Recipe, Use
 _HASHED_AHEAD = {LogSquared: 320, Modulo: 2048}
 
 
-class Engine(Protocol):
+class Answerer(Protocol):
     def answer(self, steps: list[Step], requests: Sequence[Any]) -> list[Any]:
         """The answers to requests of one type, in one pass over the training rows."""
 
-    def figures(self) -> dict[str, Any]: ...
+    def figures(self) -> dict[str, Any]:
+        """What the manifest and the report say of the fit."""
 
 
-def fit_recipe(recipe: Recipe, engine: Engine) -> Model:
+def fit_recipe(recipe: Recipe, answerer: Answerer) -> Model:
     steps: list[Step] = []
     made = {
-        c.name: Made(c.name, "key", ("number" if c.type in NUMERIC else "category", c.name)) for c in recipe.columns
+        c.name: FittedFeature(c.name, "key", ("number" if c.type in NUMERIC else "category", c.name))
+        for c in recipe.columns
     }
     required = {column.name for column in recipe.columns if column.required}
-    results: dict[str, list[Made]] = {}
+    results: dict[str, list[FittedFeature]] = {}
     waiting = list(recipe.uses)
     asking: list[tuple[Use, Fit, list[Any]]] = []
 
@@ -51,14 +53,16 @@ def fit_recipe(recipe: Recipe, engine: Engine) -> Model:
                 waiting.remove(use)
                 inputs = [made[name].value for name in use.inputs]
                 is_dense = recipe.output.indexing == "dense"
-                site = Site(use.reference, inputs, not required.issuperset(inputs), is_dense, steps, made, recipe)
-                advance(use, use.feature.fit(site), None)
+                context = FitContext(
+                    use.reference, inputs, not required.issuperset(inputs), is_dense, steps, made, recipe
+                )
+                advance(use, use.feature.fit(context), None)
         level, asking = asking, []
         by_type: dict[type, list[Any]] = defaultdict(list, {CountValues: []})  # first: its pass also checks the log
         for *_, requests in level:
             for request in requests:
                 by_type[type(request)].append(request)
-        answered = {kind: iter(engine.answer(steps, requests)) for kind, requests in by_type.items() if requests}
+        answered = {kind: iter(answerer.answer(steps, requests)) for kind, requests in by_type.items() if requests}
         for use, fit, requests in level:
             advance(use, fit, [next(answered[type(request)]) for request in requests])
 
@@ -74,11 +78,11 @@ def fit_recipe(recipe: Recipe, engine: Engine) -> Model:
         cross_fitting=recipe.cross_fitting,
         output=dataclasses.asdict(recipe.output),
         recipe=recipe.document,
-        training=engine.figures(),
+        training=answerer.figures(),
     )
 
 
-def _lay_out(recipe: Recipe, results: dict[str, list[Made]], steps: dict[str, Step]) -> list[Field]:
+def _lay_out(recipe: Recipe, results: dict[str, list[FittedFeature]], steps: dict[str, Step]) -> list[Field]:
     indexing, bins = recipe.output.indexing, recipe.output.bins
     fields = []
     widths: dict[str, int] = defaultdict(int)

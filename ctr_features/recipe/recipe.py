@@ -61,6 +61,10 @@ class Recipe:
     def trees(self) -> Trees | None:
         return next((use.feature for use in self.uses if isinstance(use.feature, Trees)), None)
 
+    def check_has_no_split(self) -> None:
+        if self.split.holds_out or self.split.negative_rate < 1:
+            raise FeatureError("A recipe's [split] is for the command line. Remove it, and split the frame yourself.")
+
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> "Recipe":
         check_keys(document, _TOP_LEVEL, "")

@@ -1,10 +1,18 @@
-"""The sample of a set that `spark/probes.py` gathers while encoding."""
+"""The sample of a set that an engine gathers while encoding.
+
+It has a line for each row: the label, a cell for each field, and each tree's leaf, divided by commas. A cell is empty
+where the value is missing. A bag gives its size, and a text its hash, after `RARE_MARK` if its dictionary lacks it.
+"""
 
 from ctr_features.model.lookups import Dictionary
 from ctr_features.model.model import Model
 from ctr_features.model.steps import Bins, LogSquared, Modulo
 
-RARE = "r"
+RARE_MARK = "r"
+
+
+def sample_rows(model: Model) -> int:
+    return max(1_000, min(20_000, 600_000 // len(model.fields)))
 
 
 class Sample:
@@ -29,4 +37,4 @@ class Sample:
         field = self.model.fields[position]
         if not isinstance(self.model.step_named.get(field.inputs[0]), Dictionary):
             return None
-        return "".join(self.cells[field.name]).count(RARE) / max(1, self.size)
+        return "".join(self.cells[field.name]).count(RARE_MARK) / max(1, self.size)

@@ -1,23 +1,29 @@
-"""Encodes live rows exactly as Spark does."""
+"""Encodes live rows exactly as a run does."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, lru_cache
+from collections.abc import Iterable, Mapping
+from functools import cache, cached_property, partial
+from itertools import chain
 from os import PathLike
 from typing import Any, NamedTuple
 
-from ctr_features.errors import FeatureError
-from ctr_features.formats import TextFormat, text_format
-from ctr_features.model.fields import ONE, Field, Pair, bag, hash_key, millionths, vector
-from ctr_features.model.lookups import Dictionary, Lookup
-from ctr_features.model.model import Model
-from ctr_features.model.steps import Coded, Function, LogSquared
-from ctr_features.model.values import label_reader, value_reader
-from ctr_features.serving import batches
-from ctr_features.serving.batches import Batch, Factor
-from ctr_features.serving.rows import find_cell
-from ctr_features.serving.tables import Tables, read_model
+import numpy as np
+import pyarrow as pa
 
-_REMEMBERED_CODES = 1 << 16
+from ctr_features.errors import FeatureError
+from ctr_features.formats import Indices, text_format
+from ctr_features.formats.base import OutputColumn
+from ctr_features.model.fields import ONE, Pair, vector
+from ctr_features.model.model import Model
+from ctr_features.model.values import label_reader
+from ctr_features.serving.batches import Columns, good_values
+from ctr_features.serving.cells import ColumnReader, read_each
+from ctr_features.serving.columns import batch_columns
+from ctr_features.serving.fields import FieldEncoder
+from ctr_features.serving.lines import RowLine, batch_lines, of_inputs
+from ctr_features.serving.pairs import Pairs, side_by_side, sorted_rows, with_filler
+from ctr_features.serving.rows import find_cell
+from ctr_features.serving.steps import BatchValues, Steps
+from ctr_features.serving.tables import Tables, read_model, write_model
 
 
 class Features(NamedTuple):
@@ -26,6 +32,15 @@ class Features(NamedTuple):
     indices: list[int]
     values: list[float]
     fields: list[int]
+
+
+class Batch(NamedTuple):
+    """Row k has the tokens from `offsets[k]` up to `offsets[k + 1]`, as in a CSR matrix."""
+
+    indices: np.ndarray
+    values: np.ndarray
+    fields: np.ndarray
+    offsets: np.ndarray
 
 
 class Vector(NamedTuple):
@@ -40,22 +55,26 @@ class Encoder:
     """Safe to share between threads: a call changes nothing but caches of pure functions."""
 
     def __init__(self, model: Model, tables: Tables) -> None:
-        self.model = model
-        self._readers = {c.name: value_reader(c, model.input) for c in model.feature_columns}
+        self.model, self.tables, self.steps = model, tables, Steps(model.steps, tables)
+        self._readers = {column.name: ColumnReader(column, model.input) for column in model.feature_columns}
         self._signed_label = label_reader(model.input)
-        self._functions = {
-            step.name: step.reading(tables.entries(step)) if isinstance(step, Lookup) else step.function()
-            for step in model.steps
-        }
-        self._program = [(step.name, self._functions[step.name], *_arguments(step.inputs)) for step in model.steps]
-        self._to_pairs = [_pairs_function(field, model, tables) for field in model.fields]
+        self._program = [(s.name, self.steps.function(s.name), s.inputs[0], s.inputs[1:]) for s in model.steps]
+        self._fields = [FieldEncoder(field, model, tables) for field in model.fields]
         self._starts = [model.group_starts[field.group] for field in model.fields]
-        self._pair_makers = self._makers(lambda _, pairs: pairs)
-        self._line_makers = cache(self._new_line_makers)
+        self._pairs = [of_inputs(field, tuple) for field in self._fields]
+        self._tokens = [of_inputs(field, partial(self._placed, k)) for k, field in enumerate(self._fields)]
+        self._row_line = cache(lambda name: RowLine(text_format(model, name), self._fields))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Encoder, (self.model, self.tables)
 
     @classmethod
     def load(cls, model_dir: str | PathLike[str]) -> "Encoder":
         return cls(*read_model(model_dir))
+
+    def save(self, model_dir: str | PathLike[str]) -> None:
+        """As an ordinary model, in a new folder."""
+        write_model(self.model, self.tables, model_dir)
 
     @property
     def columns(self) -> list[str]:
@@ -63,21 +82,18 @@ class Encoder:
         return list(self._readers)
 
     def encode(self, row: Mapping[str, Any]) -> Features:
-        indices, values, fields = features = Features([], [], [])
-        pieces = self._pieces(row, self._pair_makers)
-        if (filler := self.model.filler) and not any(value for pairs in pieces for _, value in pairs):
-            pieces[0] = [filler]
-        for position, pairs in enumerate(pieces):
-            for index, value in pairs:
-                indices.append(index + self._starts[position])
-                values.append(value / ONE)
-                fields.append(position)
-        return features
+        values = self._row_values(row)
+        fields = [tokens(values) for tokens in self._tokens]
+        if (filler := self.model.filler) and not any(value for tokens in fields for _, value, _ in tokens):
+            fields[0] = self._placed(0, [filler])
+        flat = list(chain.from_iterable(chain.from_iterable(fields)))
+        return Features(flat[::3], flat[1::3], flat[2::3])
 
     def vectors(self, row: Mapping[str, Any]) -> dict[str, Vector]:
+        values = self._row_values(row)
         groups: dict[str, list[Pair]] = {name: [] for name in self.model.widths}
-        for field, pairs in zip(self.model.fields, self._pieces(row, self._pair_makers), strict=True):
-            groups[field.group] += pairs
+        for field, pairs in zip(self.model.fields, self._pairs, strict=True):
+            groups[field.group] += pairs(values)
         summed = {name: vector(pairs) for name, pairs in groups.items()}
         return {
             name: Vector(self.model.widths[name], [index for index, _ in pairs], [value / ONE for _, value in pairs])
@@ -86,99 +102,74 @@ class Encoder:
 
     def embedding_inputs(self, row: Mapping[str, Any]) -> dict[str, Any]:
         """The columns of the `indices` format."""
-        columns: dict[str, Any] = {}
-        for field, pairs in zip(self.model.fields, self._pieces(row, self._pair_makers), strict=True):
-            indices, values = [index - field.offset for index, _ in pairs], [value / ONE for _, value in pairs]
-            columns[f"{field.name}_index"] = indices if field.is_bag else indices[0]
-            if field.has_values:
-                columns[f"{field.name}_value"] = values if field.is_bag else values[0]
+        values, columns = self._row_values(row), {}
+        for name, holds, [position] in self._index_columns:
+            field, pairs = self.model.fields[position], self._pairs[position](values)
+            items = [index - field.offset if holds == "index" else value / ONE for index, value in pairs]
+            columns[name] = items if field.is_bag else items[0]
         return columns
 
     def line(self, row: Mapping[str, Any], format: str | None = None) -> str:
         """The row in a text format, by default the recipe's, with its label if it has one."""
-        output, makers = self._line_makers(format)
-        pieces = self._pieces(row, makers)
-        return output.line(pieces, self._label(find_cell(row, self.model.input.label, required=False)))
+        line, values = self._row_line(format), self._row_values(row)
+        return line(values, self._label(find_cell(row, self.model.input.label, required=False)))
 
     def encode_batch(self, rows: Any) -> Batch:
-        """`rows` is a list of dicts, a pandas frame or an Arrow table."""
-        fields = self._factors(batches.Columns(rows, self.columns), self._pair_makers)
+        """`rows` is a list of dicts, a pandas or Polars frame, or an Arrow table."""
+        fields = self._batch(Columns(rows, self.columns))
         if filler := self.model.filler:
-            fields[0] = batches.with_filler(fields, filler)
-        return batches.gather(fields, self._starts)
+            fields[0] = with_filler(fields, filler)
+        found = side_by_side(fields, self._starts)
+        in_order = np.arange(len(fields), dtype=np.int32)
+        positions = np.tile(in_order, len(found.offsets) - 1) if found.fields is None else found.fields
+        return Batch(found.indices, found.real_values(), positions, found.offsets)
 
     def lines(self, rows: Any, format: str | None = None) -> list[str]:
-        output, makers = self._line_makers(format)
-        columns = batches.Columns(rows, self.columns)
-        labels = columns.read(self.model.input.label, self._label, required=False)
-        pieces = zip(*(factor.expanded() for factor in self._factors(columns, makers)), strict=True)
-        return batches.row_by_row(output.line, pieces, labels.expanded())
+        output, columns = text_format(self.model, format), Columns(rows, self.columns)
+        labels = good_values(read_each(columns.cells(self.model.input.label, required=False), self._label))
+        return [line for block in batch_lines(output, self._batch(columns), labels) for line in block.tolist()]
 
-    def _pieces(self, row: Mapping[str, Any], makers: list[tuple[Function, str, list[str]]]) -> list[Any]:
+    def transform(self, frame: Any) -> Any:
+        """The columns of the `indices` format, in a pandas or Polars frame if it is given one, else an Arrow table."""
+        table = pa.table(batch_columns(Indices(self.model), self._batch(Columns(frame, self.columns))))
+        libraries = {kind.__module__.partition(".")[0] for kind in type(frame).__mro__}
+        if "pandas" in libraries:
+            return table.to_pandas().set_index(frame.index)
+        return type(frame)(table) if "polars" in libraries else table
+
+    def to_sparse(self, frame: Any) -> Any:
+        """A SciPy CSR matrix, with each row's values at their indices in a libffm line."""
+        from scipy.sparse import csr_matrix
+
+        rows = sorted_rows(side_by_side(self._batch(Columns(frame, self.columns)), self._starts))
+        shape = len(rows.offsets) - 1, sum(self.model.widths.values())
+        return csr_matrix((rows.real_values(), rows.indices, rows.offsets), shape)
+
+    def field_pairs(self, values: BatchValues) -> list[Pairs]:
+        """For an engine that has read and checked the columns itself."""
+        return [each.batch([values[name] for name in each.field.inputs]) for each in self._fields]
+
+    def _batch(self, columns: Columns) -> list[Pairs]:
+        typed = {name: good_values(read(columns.cells(name))) for name, read in self._readers.items()}
+        return self.field_pairs(BatchValues(self.steps, typed.get))
+
+    def _row_values(self, row: Mapping[str, Any]) -> dict[str, Any]:
         if not isinstance(row, Mapping):
             raise FeatureError(f"A row must be a dict from column name to value, not {type(row).__name__}.")
         values = {
-            name: read(row[name] if name in row else find_cell(row, name)) for name, read in self._readers.items()
+            name: reader.read_cell(row[name] if name in row else find_cell(row, name))
+            for name, reader in self._readers.items()
         }
-        for name, function, first, others in self._program:
+        for name, function, first, others in self._program:  # most have one input, and a direct call is much faster
             values[name] = function(values[first], *map(values.get, others)) if others else function(values[first])
-        return [
-            make(values[first], *map(values.get, others)) if others else make(values[first])
-            for make, first, others in makers
-        ]
+        return values
 
-    def _factors(self, columns: batches.Columns, makers: list[tuple[Function, str, list[str]]]) -> list[Factor]:
-        values = {name: columns.read(name, read) for name, read in self._readers.items()}
-        batches.evaluate(self.model.steps, self._functions, values)
-        return [batches.apply(make, [values[name] for name in (first, *others)]) for make, first, others in makers]
+    def _placed(self, position: int, pairs: Iterable[Pair]) -> list[tuple[int, float, int]]:
+        return [(index + self._starts[position], value / ONE, position) for index, value in pairs]
 
     def _label(self, cell: Any) -> int | None:
         return label if (label := self._signed_label(cell)) is None else max(label, 0)
 
-    def _new_line_makers(self, format_name: str | None) -> tuple[TextFormat, list[tuple[Function, str, list[str]]]]:
-        output = text_format(self.model, format_name)
-        return output, self._makers(output.piece)
-
-    def _makers(self, piece: Callable[[int, Sequence[Pair]], Any]) -> list[tuple[Function, str, list[str]]]:
-        """For each field, a function from its inputs to its piece of the output, and the names of those inputs."""
-
-        def maker(position: int, field: Field) -> Function:
-            def make(*values: Any) -> Any:
-                return piece(position, self._to_pairs[position](*values))
-
-            if not (step := self.model.coded_step(field)):
-                return make
-            # A cache that never forgets is the faster, but only suits a field with few possible inputs.
-            is_few = step.size <= _REMEMBERED_CODES and not field.is_bag and not isinstance(step, LogSquared)
-            return lru_cache(None if is_few else _REMEMBERED_CODES)(make)
-
-        return [(maker(position, field), *_arguments(field.inputs)) for position, field in enumerate(self.model.fields)]
-
-
-def _arguments(inputs: list[str]) -> tuple[str, list[str]]:
-    """Most functions have one input, and calling those directly is much faster."""
-    return inputs[0], inputs[1:]
-
-
-def _pairs_function(field: Field, model: Model, tables: Tables) -> Callable[..., tuple[Pair, ...]]:
-    if field.form == "number":
-        return lambda number: ((field.code_index(0), millionths(number)),)
-    index: Function = field.key_index if field.form == "key" else code_index_function(field, model, tables)
-    return (lambda items: bag(map(index, items))) if field.is_bag else (lambda *values: ((index(*values), ONE),))
-
-
-def code_index_function(field: Field, model: Model, tables: Tables) -> Callable[[int], int]:
-    step = model.step_named[field.inputs[0]]
-    assert isinstance(step, Coded)
-    if field.indexing == "dense":
-        return field.code_index
-    kept = tables.kept(step)["value"].to_numpy() if isinstance(step, Dictionary) else None
-
-    def index(code: int) -> int:
-        if 0 <= code < len(field.hashed_codes):
-            return field.hashed_codes[code]
-        if kept is None:
-            return hash_key(step.key(field.name, code), field.indexing, field.size)
-        return field.key_index(kept[code - len(field.hashed_codes)])
-
-    return index
+    @cached_property
+    def _index_columns(self) -> list[OutputColumn]:
+        return Indices(self.model).columns()

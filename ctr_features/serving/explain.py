@@ -14,7 +14,7 @@ from ctr_features.model.forest import Leaf
 from ctr_features.model.lookups import Dictionary
 from ctr_features.model.model import Model
 from ctr_features.model.steps import Coded, LogSquared
-from ctr_features.serving.encoder import code_index_function
+from ctr_features.serving.fields import FieldEncoder
 from ctr_features.serving.tables import Tables
 
 _LOWEST_EXPLAINED = -1_000  # hashed log-squared bins go on without end below zero
@@ -82,7 +82,7 @@ def _meanings(model: Model, tables: Tables, field: Field, wanted: Collection[int
     elif inside:
         step = model.step_named[field.inputs[0]]
         assert isinstance(step, Coded)
-        index_of = code_index_function(field, model, tables)
+        index_of = FieldEncoder(field, model, tables).code_index
         codes: Collection[int] = [index - field.offset for index in inside]
         if field.indexing != "dense":
             below = range(_LOWEST_EXPLAINED, step.LOWEST) if isinstance(step, LogSquared) and step.top is None else ()

@@ -9,7 +9,7 @@ from ctr_features.logs.heads import HEAD_LINES, head_lines
 from ctr_features.logs.json_lines import JsonLayout
 from ctr_features.logs.layout import Layout, find_layout
 from ctr_features.logs.streams import text_chunks, text_lines
-from ctr_features.logs.text_rows import TextRow, delimited_rows, file_dialect, json_rows
+from ctr_features.logs.text_rows import TextRow, cells_by_column, delimited_rows, file_dialect, json_rows
 from ctr_features.serving.batches import RowError
 from ctr_features.serving.encoder import Encoder
 
@@ -23,13 +23,14 @@ def encode_stream(encoder: Encoder, source: BufferedReader, target: BinaryIO, fo
     waiting: list[TextRow] = []
 
     def answer() -> None:
-        rows, problem = [dict(zip(layout.columns, row.cells or (), strict=True)) for row in waiting], None
+        columns, problem = cells_by_column([row.cells for row in waiting], layout), None
         while True:  # the rows before a bad one are still answered
             try:
-                lines = encoder.lines(rows, format_name)
+                lines = encoder.lines(columns, format_name)
                 break
             except RowError as error:
-                rows, problem = rows[: error.row], f"line {waiting[error.row].number}: {error.cause}"
+                columns = {name: cells[: error.row] for name, cells in columns.items()}
+                problem = f"line {waiting[error.row].number}: {error.cause}"
         waiting.clear()
         target.write("\n".join([*lines, ""]).encode())
         target.flush()
@@ -47,7 +48,7 @@ def encode_stream(encoder: Encoder, source: BufferedReader, target: BinaryIO, fo
     if isinstance(layout, Layout):
         rows = delimited_rows(lines, layout, file_dialect(layout, text_lines([head])), SOURCE)
     else:
-        rows = json_rows(lines, layout, numbers_as_written=encoder.model.fitted_format == 1)
+        rows = json_rows(lines, numbers_as_written=encoder.model.fitted_format == 1)
     try:
         for row in rows:
             if row.problem:

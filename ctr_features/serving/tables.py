@@ -1,9 +1,12 @@
-"""A saved model's files, read with pyarrow."""
+"""A saved model's files, read and written with pyarrow."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+import io
+from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -11,26 +14,49 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from ctr_features.errors import FeatureError
 from ctr_features.model.cross_fitting import Count, CrossFitted, Tally
 from ctr_features.model.format_1 import WHOLE_LOG
 from ctr_features.model.lookups import Dictionary, Lookup
 from ctr_features.model.model import MODEL_FILE, Model, damaged, no_model
+from ctr_features.model.tables import BOOSTER_FILE, SCHEMAS, part_name
+from ctr_features.serving.tallies import Tallies
+
+_ARROW_TYPES = {"INT": pa.int32(), "BIGINT": pa.int64(), "STRING": pa.string()}
+_ARROW_TYPES |= {f"ARRAY<{name}>": pa.list_(kind) for name, kind in _ARROW_TYPES.items()}
+
+
+def arrow_schema(table: str) -> pa.Schema:
+    return pa.schema({name: _ARROW_TYPES[kind] for name, kind in SCHEMAS[table].items()})
 
 
 class Tables:
-    def __init__(self, tables: dict[str, pa.Table]) -> None:
-        self._tables = tables
+    """A model's tables by name, and XGBoost's own form of its trees, which encoding does not need."""
+
+    def __init__(self, named: dict[str, pa.Table], booster: bytes | None = None) -> None:
+        self.named, self.booster = named, booster
+        self._entries: dict[int, Any] = {}  # by slot
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tables, (self.named, self.booster)
 
     def rows(self, step: Lookup) -> pa.Table:
-        table = self._tables[step.table]
+        table = self.named[step.table]
         return table.filter(pc.equal(table["slot"], step.slot))
 
     def entries(self, step: Lookup) -> Mapping[str, Any]:
         """By value, a dictionary's code or else a `Tally`."""
-        rows = self.rows(step)
         if isinstance(step, CrossFitted):
-            return _Tallies(rows)
-        return dict(zip(rows["value"].to_numpy().tolist(), rows["code"].to_numpy().tolist(), strict=True))
+            return self.tallies(step)
+        if step.slot not in self._entries:
+            rows = self.rows(step)
+            self._entries[step.slot] = dict(zip(rows["value"].to_pylist(), rows["code"].to_pylist(), strict=True))
+        return self._entries[step.slot]
+
+    def tallies(self, step: CrossFitted) -> Tallies:
+        if step.slot not in self._entries:
+            self._entries[step.slot] = Tallies(self.rows(step))
+        return self._entries[step.slot]
 
     def kept(self, step: Dictionary) -> pa.Table:
         """The rows of the kept values, by code."""
@@ -38,24 +64,26 @@ class Tables:
         return rows.filter(pc.greater_equal(rows["code"], step.first_value)).sort_by("code")
 
 
-class _Tallies(Mapping[str, Tally]):
-    """The numbers stay in flat arrays, as a Python object for each would take several times the memory."""
+def table_bytes(table: pa.Table) -> bytes:
+    pq.write_table(table, file := io.BytesIO(), compression="snappy", use_dictionary=["slot"])
+    return file.getvalue()
 
-    def __init__(self, rows: pa.Table) -> None:
-        self._numbers = {value: number for number, value in enumerate(rows["value"].to_numpy().tolist())}
-        self._starts = np.append(0, pc.list_value_length(rows["parts"]).to_numpy()).cumsum().data
-        self._arrays = [pc.list_flatten(rows[name]).to_numpy().data for name in Tally._fields]
 
-    def __getitem__(self, value: str) -> Tally:
-        number, (parts, counts, clicks) = self._numbers[value], self._arrays
-        span = slice(self._starts[number], self._starts[number + 1])
-        return Tally(parts[span], counts[span], clicks[span])
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._numbers)
-
-    def __len__(self) -> int:
-        return len(self._numbers)
+def write_model(model: Model, tables: Tables, model_dir: str | PathLike[str]) -> None:
+    """The folder appears only once it is whole."""
+    folder = Path(model_dir)
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise FeatureError(f"{folder} already exists. Save the model in a new folder.")
+    contents = {part_name(name, 0): table_bytes(table) for name, table in tables.named.items() if name != "rates"}
+    contents |= {BOOSTER_FILE: tables.booster} if tables.booster else {}
+    checksums = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
+    model = replace(model, files={name: len(content) for name, content in contents.items()}, checksums=checksums)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=folder.parent) as scratch:
+        for name, content in (contents | {MODEL_FILE: model.to_json().encode()}).items():
+            (file := Path(scratch, "model", name)).parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(content)
+        Path(scratch, "model").rename(folder)
 
 
 def read_model(model_dir: str | PathLike[str]) -> tuple[Model, Tables]:
@@ -78,7 +106,7 @@ def read_model(model_dir: str | PathLike[str]) -> tuple[Model, Tables]:
         tables[name] = pa.concat_tables(parts, promote_options="default")
     if model.has_format_1_tables:
         tables[CrossFitted.table] = _format_1_tallies(model, tables)
-    return model, Tables(tables)
+    return model, Tables(tables, contents.get(BOOSTER_FILE))
 
 
 def _format_1_tallies(model: Model, tables: dict[str, pa.Table]) -> pa.Table:
@@ -87,5 +115,7 @@ def _format_1_tallies(model: Model, tables: dict[str, pa.Table]) -> pa.Table:
     parts = [tables[name].filter(wanted[name]) for name in wanted if name in tables]
     rows = pa.concat_tables(parts, promote_options="default")
     numbers = np.full(len(rows), WHOLE_LOG), rows["count"].to_numpy(), rows["clicks"].to_numpy()
-    lists = [pa.FixedSizeListArray.from_arrays(each, 1) for each in numbers]
-    return pa.table([rows["slot"], rows["value"], *lists], ["slot", "value", *Tally._fields])
+    lists = [pa.ListArray.from_arrays(np.arange(len(rows) + 1), each) for each in numbers]
+    return pa.table([rows["slot"], rows["value"], *lists], ["slot", "value", *Tally._fields]).cast(
+        arrow_schema(CrossFitted.table)
+    )

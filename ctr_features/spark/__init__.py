@@ -1,1 +1,1 @@
-"""Everything that touches Spark. Rows are only ever handled by column expressions."""
+"""The Spark engine."""

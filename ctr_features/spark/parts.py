@@ -6,12 +6,13 @@ from pyspark.sql import DataFrame, Observation
 from pyspark.sql import functions as F
 
 from ctr_features.errors import FeatureError
-from ctr_features.spark.storage import File, Storage, shown
+from ctr_features.job.storage import File, shown
+from ctr_features.spark.storage import HadoopStorage
 
 Parts = dict[int, File]  # by partition
 
 
-def write_parts(storage: Storage, data: DataFrame, folder: str, format: str, **options: str) -> Parts:
+def write_parts(storage: HadoopStorage, data: DataFrame, folder: str, format: str, **options: str) -> Parts:
     """The file of each partition that has rows, in order. Where none has, the empty file that Spark writes."""
     observation, number = Observation(), "_ctr_features_partition"
     numbered = data.withColumn(number, F.spark_partition_id())

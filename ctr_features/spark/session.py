@@ -1,25 +1,15 @@
-"""The Spark session of a command-line run. The Estimator uses its caller's session as it finds it."""
+"""The session's settings for a command-line run. The Estimator uses its caller's session as it finds it."""
 
 import math
-import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from tempfile import TemporaryFile
 from typing import Any
 
-from pyspark import SparkConf, SparkContext
-from pyspark.errors import PySparkRuntimeError
-from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
-from ctr_features.errors import FeatureError
-from ctr_features.launch.chatter import unusual_lines
-from ctr_features.launch.class_sharing import note_class_path
-from ctr_features.launch.local import is_local, local_settings
-from ctr_features.options import TABLE_PREFIX, Options
-from ctr_features.spark.storage import Storage
+from ctr_features.job.options import is_local
+from ctr_features.spark.storage import HadoopStorage
 
 _ADAPTIVE = "spark.sql.adaptive.enabled"
 _SPLIT_SIZE = "spark.sql.files.maxPartitionBytes"
@@ -37,7 +27,7 @@ _REQUIRED = {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.subexpressionElimination.enabled": "true",  # else each use of a cell would split the line anew
 }
-_DEFAULTS = {
+DEFAULT_SETTINGS = {
     "spark.sql.ansi.enabled": "false",  # no result depends on it, and its code is larger
     "spark.sql.constraintPropagation.enabled": "false",  # slow to plan over many joins
     "spark.sql.optimizer.dynamicPartitionPruning.enabled": "false",  # likewise, and these two never apply
@@ -55,51 +45,12 @@ _DEFAULTS = {
 }
 
 
-def start_session(run: Options) -> SparkSession:
-    if SparkContext._gateway is None and "PYSPARK_GATEWAY_PORT" not in os.environ:  # not under spark-submit
-        settings = {"spark.master": "local[*]", **local_settings(run, {})}  # they would not suit a cluster's default
-        SparkContext._ensure_initialized(gateway=_start_jvm(SparkConf().setAll(list(settings.items())), run.verbose))
-    SparkContext._ensure_initialized()
-    conf = SparkConf()
-    note_class_path(SparkContext._jvm.System.getProperty("java.class.path"))  # type: ignore[union-attr]
-    if is_local(conf.get("spark.master")):
-        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        for key, value in {"spark.ui.enabled": "false", "spark.driver.host": "127.0.0.1"}.items():
-            conf.setIfMissing(key, value)
-    if not run.verbose:
-        jvm: Any = SparkContext._jvm
-        # Under spark-submit, Spark sets its logging up anew on first use, which would undo the next step.
-        getattr(getattr(jvm.org.apache.spark.util, "Utils$"), "MODULE$").initializeLogIfNecessary(False, True)
-        log4j = jvm.org.apache.logging.log4j
-        log4j.core.config.Configurator.setAllLevels("", log4j.Level.OFF)
-        if is_local(conf.get("spark.master")):  # what XGBoost's workers print is copied there
-            jvm.System.setErr(jvm.java.io.PrintStream(jvm.java.io.OutputStream.nullOutputStream()))
-    for key, value in _DEFAULTS.items():
-        conf.setIfMissing(key, value)
-    builder = (
-        SparkSession.builder.config(conf=conf).config("spark.ui.showConsoleProgress", "false").appName("ctr-features")
-    )
-    needs_catalog = any(path.startswith(TABLE_PREFIX) for paths in run.inputs.values() for path in paths)
-    return (builder.enableHiveSupport() if needs_catalog else builder).getOrCreate()
-
-
-def _start_jvm(conf: SparkConf, is_verbose: bool) -> Any:
-    with TemporaryFile() as held:
-        try:
-            return launch_gateway(conf, {"stderr": None if is_verbose else held})
-        except PySparkRuntimeError as error:
-            said = " ".join(unusual_lines(held)[:3]) or "It gave no reason"
-            raise FeatureError(
-                f"Spark's JVM did not start: {said}. Check SPARK_DRIVER_MEMORY and JAVA_HOME."
-            ) from error
-
-
 class Cluster:
     """A session, set up for a run."""
 
     def __init__(self, spark: SparkSession) -> None:
         self.spark = spark
-        self.storage = Storage(spark)
+        self.storage = HadoopStorage(spark)
         self.is_local = is_local(spark.sparkContext.master)
         self._chosen = {key: spark.conf.get(key, None) for key in (_SPLIT_SIZE, _SHUFFLE_PARTITIONS)}
         for key, value in _REQUIRED.items():

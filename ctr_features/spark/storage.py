@@ -1,34 +1,17 @@
 """Files on any Hadoop file system, from the driver."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
-from glob import escape, glob
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import Any
 
 from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
 from ctr_features.errors import FeatureError
+from ctr_features.job.storage import File, Storage, is_data, local_matches, local_version, shown
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _COPY_BUFFER = 1 << 20
-
-
-class File(NamedTuple):
-    path: str
-    size: int
-
-    @property
-    def name(self) -> str:
-        return self.path.rpartition("/")[2]
-
-
-def shown(path: str) -> str:
-    return path.removeprefix("file:")
 
 
 def unglobbed(path: str) -> str:
@@ -36,13 +19,7 @@ def unglobbed(path: str) -> str:
     return "".join(f"\\{character}" if character in "\\*?[]{}" else character for character in path)
 
 
-def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """A call to an object store is mostly waiting."""
-    with ThreadPoolExecutor(16) as pool:
-        return list(pool.map(function, items))
-
-
-class Storage:
+class HadoopStorage(Storage):
     def __init__(self, spark: SparkSession) -> None:
         jvm: Any = spark._jvm
         self.jvm = jvm
@@ -60,16 +37,10 @@ class Storage:
         system, hadoop_path = self._at(path)
         return system.makeQualified(hadoop_path).toString()
 
-    def is_inside(self, path: str, folder: str) -> bool:
-        real, real_folder = (
-            str(Path(shown(each)).resolve()) if each.startswith("file:") else each
-            for each in map(self.qualified, (path, folder))
-        )
-        return f"{real}/".startswith(f"{real_folder.rstrip('/')}/")
-
     def exists(self, path: str) -> bool:
         system, hadoop_path = self._at(path)
-        return system.exists(hadoop_path)
+        with _as_os_error(path):
+            return system.exists(hadoop_path)
 
     def is_folder(self, path: str) -> bool:
         system, hadoop_path = self._at(path)
@@ -81,13 +52,11 @@ class Storage:
         return sorted(status.getPath().getName() for status in statuses)
 
     def files(self, pattern: str) -> list[File]:
-        """The files at a path or pattern. As in Spark, those in a folder that start with `_` or `.` are not data."""
         system, hadoop_path = self._at(pattern)
         if system.exists(hadoop_path):
             return list(self._walk(system, [system.getFileStatus(hadoop_path)]))
         if system.getUri().getScheme() == "file":  # Hadoop's own search fails beside any name with a colon
-            local = [Path(path) for each in _unbraced(shown(pattern)) for path in glob(each)]
-            statuses = [system.getFileStatus(self.hadoop_path(str(path.absolute()))) for path in local]
+            statuses = [system.getFileStatus(self.hadoop_path(str(path))) for path in local_matches(pattern)]
         else:
             statuses = system.globStatus(hadoop_path) or []
         return list(self._walk(system, filter(_is_data, statuses)))
@@ -100,14 +69,12 @@ class Storage:
                 yield File(status.getPath().toString(), status.getLen())
 
     def version(self, path: str) -> tuple[Any, ...] | None:
-        """Something that changes whenever the file is written or replaced. None if there is no such file."""
+        if path.startswith("file:"):
+            return local_version(path)
         try:
-            if path.startswith("file:"):  # a copy can keep the size and the time of modification, but not this time
-                local = Path(shown(path)).stat()
-                return local.st_size, local.st_ctime_ns
             system, hadoop_path = self._at(path)
             status = system.getFileStatus(hadoop_path)
-        except (FileNotFoundError, Py4JJavaError):
+        except Py4JJavaError:
             if self.exists(path):
                 raise
             return None
@@ -127,7 +94,7 @@ class Storage:
     def read(self, path: str, most: int = 2**31 - 9, codec: str | None = None) -> bytes:
         if not self.exists(path):
             raise FileNotFoundError(path)
-        with self.open(path, codec) as stream:
+        with _as_os_error(path), self.open(path, codec) as stream:
             return bytes(stream.readNBytes(most))
 
     def blocks(self, path: str, codec: str | None = None) -> Iterator[bytes]:
@@ -139,11 +106,8 @@ class Storage:
                 yield from iter(lambda: bytes(stream.readNBytes(_COPY_BUFFER)), b"")
 
     def sha256(self, path: str) -> str:
-        with self.open(path) as stream:
+        with _as_os_error(path), self.open(path) as stream:
             return self.jvm.org.apache.commons.codec.digest.DigestUtils.sha256Hex(stream)
-
-    def write(self, path: str, text: str) -> File:
-        return self.write_blocks(path, [text.encode()])
 
     def write_blocks(self, path: str, blocks: Iterable[bytes]) -> File:
         system, hadoop_path = self._at(path)
@@ -186,13 +150,13 @@ def _resolvable(path: str) -> str:
     return f"./{path}" if re.match("[^/]*:(?!/)", path) else path
 
 
-def _unbraced(pattern: str) -> list[str]:
-    """One of Hadoop's patterns, as Python's."""
-    if not (found := re.fullmatch(r"(.*?)(?<!\\)\{([^{}]*)\}(.*)", pattern, re.DOTALL)):
-        return [re.sub(r"\\(.)", lambda escaped: escape(escaped[1]), pattern.replace("[^", "[!"))]
-    return [each for choice in found[2].split(",") for each in _unbraced(found[1] + choice + found[3])]
-
-
 def _is_data(status: Any) -> bool:
-    name = status.getPath().getName()
-    return not name.startswith(("_", ".")) or "=" in name
+    return is_data(status.getPath().getName())
+
+
+@contextmanager
+def _as_os_error(path: str) -> Iterator[None]:
+    try:
+        yield
+    except Py4JJavaError as error:
+        raise OSError(f"{shown(path)} cannot be read: {error.java_exception.getMessage()}") from error

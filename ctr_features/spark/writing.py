@@ -1,96 +1,108 @@
 """Encodes rows and writes them in order."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any
 
 from pyspark.sql import Column, DataFrame, Observation
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
 
-from ctr_features import sql
-from ctr_features.formats.base import Format, OutputColumn, TextFormat
+from ctr_features.errors import FeatureError
+from ctr_features.formats import FORMATS
+from ctr_features.formats.base import TextFormat
+from ctr_features.formats.parquet import parquet_codec
+from ctr_features.job.conditions import Condition, Draw
+from ctr_features.job.engine import Written
+from ctr_features.job.storage import File
+from ctr_features.model.model import Model
 from ctr_features.report.sample import Sample
-from ctr_features.spark.fields import Fields
-from ctr_features.spark.parts import Parts, write_parts
-from ctr_features.spark.probes import probe, sample_rows
-from ctr_features.spark.rows import Rows
-from ctr_features.spark.steps import Tables
-from ctr_features.spark.storage import Storage
+from ctr_features.spark.failures import refusal
+from ctr_features.spark.parts import write_parts
+from ctr_features.spark.plan.frame import Frame
+from ctr_features.spark.read.log import SparkLog
+from ctr_features.spark.session import Cluster
+from ctr_features.spark.sql.fields import Fields
+from ctr_features.spark.sql.formats import ColumnSql, output_columns
+from ctr_features.spark.sql.probes import probe
+from ctr_features.spark.sql.rows import Rows
+from ctr_features.spark.tables import open_tables, write_counts
 
-SUFFIXES = {"none": "", "gzip": ".gz", "bzip2": ".bz2"}
-
-
-class Written(NamedTuple):
-    rows: int
-    labelled: int
-    clicks: int
-    sample: Sample
+_SMALL_TABLES_BYTES = 20 << 20
 
 
-def id_columns(rows: Rows) -> list[OutputColumn]:
-    spelled = {"text": "nullif({}, '')", "big_integer": "nullif({}, '')", "time": "timestamp_seconds({})"}
-    return [OutputColumn(c.name, spelled.get(c.type, "{}").format(rows.values[c.name])) for c in rows.ids]
+class SparkWriter:
+    def __init__(self, cluster: Cluster, model: Model, folder: str) -> None:
+        self.storage, self.model = cluster.storage, model
+        self.tables = open_tables(cluster.spark, model, folder)
+        self.output = FORMATS[model.output["format"]](model)
 
+    @property
+    def overlaps_sets(self) -> bool:
+        """Planning a set takes seconds on one core. But each set would broadcast the tables for itself."""
+        return sum(self.model.files.values()) < _SMALL_TABLES_BYTES
 
-def named(columns: Sequence[OutputColumn]) -> list[Column]:
-    """Give the columns of a `Frame.select` their names and, for vectors, their type."""
-    selected = []
-    for position, column in enumerate(columns):
-        value = F.col(f"_out{position}")
-        if column.is_vector:
-            from pyspark.ml.linalg import VectorUDT  # it needs numpy, which text formats do not
-
-            value = F.from_json(value, StructType([StructField("vector", VectorUDT())]))["vector"]
-        selected.append(value.alias(column.name))
-    return selected
-
-
-def encoded(output: Format, tables: Tables, rows: Rows, expected_rows: int) -> tuple[DataFrame, Observation]:
-    """The output's rows, and their figures, which are gathered as they pass."""
-    fields = Fields(output.model, tables, rows)
-    columns = output.columns(fields, rows.label)
-    if not isinstance(output, TextFormat):
-        columns = id_columns(rows) + columns
-    share = sample_rows(output.model) / max(1, expected_rows)
-    is_sampled = rows.frame.let(
-        f"{sql.uniform(rows.identity, output.model.seed, 'report')} < {sql.double(share)}", "boolean"
-    )
-    observation = Observation()
-
-    def watch(data: DataFrame, watched: list[str]) -> DataFrame:
-        label, sampled = watched
-        figures = [
-            "count(1)",
-            f"count({label})",
-            f"coalesce(sum({label}), 0)",
-            f"array_join(collect_list({sampled}), '\n')",
-        ]
-        return data.observe(
-            observation, *(F.expr(figure).alias(name) for name, figure in zip(Written._fields, figures, strict=True))
+    def write_set(self, log: SparkLog, conditions: list[Condition], report: Draw, folder: str | None) -> Written:
+        data, observation = self._encoded(log.rows(conditions), report)
+        compression, parts = self.model.output["compression"], {}
+        try:
+            if folder is None:
+                data.write.mode("overwrite").format("noop").save()
+            elif isinstance(self.output, TextFormat):
+                parts = write_parts(self.storage, data, folder, "text", compression=compression)
+            else:
+                parts = write_parts(self.storage, data, folder, "parquet", compression=parquet_codec(compression))
+        except Exception as error:
+            if reason := refusal(error):
+                raise FeatureError(f"{log.source}, {reason}.") from None
+            raise
+        seen = observation.get
+        sample = Sample(self.model, seen["sample"])
+        return Written(
+            seen["rows"], seen["labelled"], seen["clicks"], sample, log.in_order(parts) if seen["rows"] else []
         )
 
-    watched = [rows.label, f"IF({is_sampled}, {probe(fields)}, NULL)"]
-    return rows.frame.select([column.sql for column in columns], watched, watch).select(named(columns)), observation
+    def write_ids(self, log: SparkLog, conditions: list[Condition], folder: str) -> list[File]:
+        rows = log.rows(conditions)
+        options = {"compression": self.model.output["compression"], "ignoreNullFields": "false"}
+        return log.in_order(write_parts(self.storage, selected(rows.frame, _ids(rows)), folder, "json", **options))
+
+    def write_counts(self, folder: str) -> list[File]:
+        return write_counts(self.storage, self.model, self.tables, folder)
+
+    def _encoded(self, rows: Rows, report: Draw) -> tuple[DataFrame, Observation]:
+        """The output's rows, and their figures, which are gathered as they pass."""
+        fields, observation = Fields(self.model, self.tables, rows), Observation()
+        columns = output_columns(self.output, fields)
+        if not isinstance(self.output, TextFormat):
+            columns = [*_ids(rows), ColumnSql("label", rows.label), *columns]
+
+        def watch(data: DataFrame, watched: list[str]) -> DataFrame:
+            label, sampled = watched
+            figures = {
+                "rows": "count(1)",
+                "labelled": f"count({label})",
+                "clicks": f"coalesce(sum({label}), 0)",
+                "sample": f"array_join(collect_list({sampled}), '\n')",
+            }
+            return data.observe(observation, *(F.expr(figure).alias(name) for name, figure in figures.items()))
+
+        watched = [rows.label, f"IF({rows.frame.let(rows.test(report), 'boolean')}, {probe(fields)}, NULL)"]
+        return selected(rows.frame, columns, watched, watch), observation
 
 
-def write_rows(
-    storage: Storage, output: Format, tables: Tables, rows: Rows, expected_rows: int, folder: str | None
-) -> tuple[Written, Parts]:
-    """With no folder, only the figures are gathered."""
-    data, observation = encoded(output, tables, rows, expected_rows)
-    compression, parts = output.model.output["compression"], {}
-    if folder is None:
-        data.write.mode("overwrite").format("noop").save()
-    elif isinstance(output, TextFormat):
-        parts = write_parts(storage, data, folder, "text", compression=compression)
-    else:
-        parts = write_parts(storage, data, folder, "parquet", compression="snappy" if compression == "none" else "gzip")
-    seen = observation.get
-    return Written(seen["rows"], seen["labelled"], seen["clicks"], Sample(output.model, seen["sample"])), parts
+def selected(frame: Frame, columns: Sequence[ColumnSql], *watching: Any) -> DataFrame:
+    """The columns under their own names, which may be a user's, and so never enter SQL."""
+    safe = {f"c{position}": column for position, column in enumerate(columns)}
+    data = frame.select({name: column.sql for name, column in safe.items()}, *watching)
+    return data.select([(_vector(name) if c.is_vector else F.col(name)).alias(c.name) for name, c in safe.items()])
 
 
-def write_ids(storage: Storage, rows: Rows, folder: str, compression: str) -> Parts:
-    """JSON lines: an id stays exact text, and one with a line break still takes one line."""
-    columns = id_columns(rows)
-    data = rows.frame.select([column.sql for column in columns]).select(named(columns))
-    return write_parts(storage, data, folder, "json", compression=compression, ignoreNullFields="false")
+def _vector(json_column: str) -> Column:
+    from pyspark.ml.linalg import VectorUDT  # it needs numpy, which text formats do not
+
+    return F.from_json(json_column, StructType([StructField("vector", VectorUDT())]))["vector"]
+
+
+def _ids(rows: Rows) -> list[ColumnSql]:
+    spelled = {"text": "nullif({}, '')", "big_integer": "nullif({}, '')", "time": "timestamp_seconds({})"}
+    return [ColumnSql(c.name, spelled.get(c.type, "{}").format(rows.values[c.name])) for c in rows.ids]

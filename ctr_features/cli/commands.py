@@ -1,0 +1,98 @@
+"""The commands. Each imports only what it needs, as a serving install has no pyspark."""
+
+import argparse
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from ctr_features.cli import arguments
+from ctr_features.cli.summary import summary
+from ctr_features.errors import FeatureError
+from ctr_features.job.options import Options
+from ctr_features.launch.class_sharing import archive_classes
+from ctr_features.recipe import with_settings
+
+
+def main(argv: Sequence[str] | None = None, job_recipe: str | None = None, owns_process: bool = False) -> int:
+    parser = arguments.parser()
+    given = parser.parse_args(argv)
+    try:
+        if given.command in ("run", "fit", "transform"):
+            _run(arguments.run_options(parser, given, job_recipe), owns_process)
+        else:
+            {"init": _init, "encode": _encode, "explain": _explain}[given.command](given)
+    except BrokenPipeError:  # as when piped to `head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (FeatureError, OSError) as error:
+        if getattr(given, "verbose", False):
+            raise
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted. Run the same command to go on.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def program() -> None:
+    """The `ctr-features` command, which has its process to itself."""
+    sys.exit(main(owns_process=True))
+
+
+def job(recipe: str | None = None) -> None:
+    """The body of a script in `spark_jobs/`."""
+    sys.exit(main(["run", "--engine=spark", *sys.argv[1:]], recipe))
+
+
+def _run(options: Options, owns_process: bool) -> None:
+    from ctr_features.cli import engines
+
+    if owns_process and engines.chosen_engine(options) == "local":
+        sys.meta_path.insert(0, _HideUnusedLibraries)  # type: ignore[arg-type]
+    print(summary(engines.run(options)), flush=True)
+    if "PYSPARK_GATEWAY_PORT" not in os.environ:  # under spark-submit the JVM is not ours
+        archive_classes()
+
+
+class _HideUnusedLibraries:
+    """pyarrow and XGBoost import these wherever they are installed, which takes longer than a small run."""
+
+    @staticmethod
+    def find_spec(name: str, *_: object) -> None:
+        if name in ("pandas", "sklearn"):
+            raise ModuleNotFoundError(name, name=name)
+
+
+def _init(given: argparse.Namespace) -> None:
+    from ctr_features.draft.writing import draft
+
+    if given.output and Path(given.output).exists():
+        raise FeatureError(f"{given.output} already exists. Give --output a new file.")
+    text = draft(given.log, given.label, given.separator, given.bad_rows == "skip")
+    if given.output:
+        Path(given.output).write_text(text, "utf-8")
+        command = ["ctr-features", "run", "--recipe", given.output, "--train", *given.log, "--output", "out"]
+        command += ["--bad-rows", "skip"] if given.bad_rows == "skip" else []
+        print(f"Wrote {given.output}. Read it, then run: {shlex.join(command)}")
+    else:
+        sys.stdout.write(text)
+
+
+def _encode(given: argparse.Namespace) -> None:
+    from ctr_features.serving.encoder import Encoder
+    from ctr_features.serving.stream import encode_stream
+    from ctr_features.serving.tables import read_model
+
+    model, tables = read_model(given.model)
+    encode_stream(Encoder(with_settings(model, given.set), tables), sys.stdin.buffer, sys.stdout.buffer, given.format)  # type: ignore[arg-type]
+
+
+def _explain(given: argparse.Namespace) -> None:
+    from ctr_features.serving.explain import explain
+    from ctr_features.serving.tables import read_model
+
+    query = " ".join(given.query) or sys.stdin.readline()
+    print(explain(*read_model(given.model), query, given.format, given.field))

@@ -1,0 +1,130 @@
+"""Answers the requests of a recipe's features through an engine's passes, and keeps the fit's figures."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import Any
+
+from ctr_features import limits
+from ctr_features.errors import FeatureError
+from ctr_features.features.base import Boost, Clicks, CountClicks, Counted, CountValues, FindCommon, Summarise, Summary
+from ctr_features.job import boosting
+from ctr_features.job.conditions import sampled
+from ctr_features.job.engine import Passes, TreeSample
+from ctr_features.job.progress import Progress
+from ctr_features.model.model import Model
+from ctr_features.model.steps import Step
+from ctr_features.recipe.fitting import fit_recipe
+from ctr_features.recipe.recipe import Recipe
+
+
+class Fitter:
+    def __init__(self, recipe: Recipe, passes: Passes, source: str, progress: Progress) -> None:
+        self.recipe, self.passes, self.source, self.progress = recipe, passes, source, progress
+        self.booster: dict[str, Any] | None = None
+        self._steps: list[Step] = []
+        self._slots = count()
+        self._counted: dict[str, list[tuple[CountValues, Counted]]] = defaultdict(list)  # by input
+        self._figures: dict[str, Any] = {"slots": {}}
+        self._table_rows = 0
+
+    def fit(self) -> Model:
+        return fit_recipe(self.recipe, self)
+
+    def answer(self, steps: list[Step], requests: Sequence[Any]) -> list[Any]:
+        self._steps = steps
+        answers: dict[type, Callable[[Any], list[Any]]] = {
+            CountValues: self._count,
+            FindCommon: self._find_common,
+            Summarise: self._summarise,
+            CountClicks: self._count_clicks,
+            Boost: self._boost,
+        }
+        if not isinstance(requests[0], CountValues):
+            self._count([])
+        return answers[type(requests[0])](requests)
+
+    def figures(self) -> dict[str, Any]:
+        self._count([])
+        return self._figures
+
+    def _count(self, requests: Sequence[CountValues]) -> list[Counted]:
+        """The first call also finds the totals, even with nothing else to count."""
+        if not requests and "rows" in self._figures:
+            return []
+        numbered = {next(self._slots): request for request in requests}
+        with self.progress.stage("count"):
+            counted = self.passes.count_values(self._steps, numbered)
+            self._set_totals(*self.passes.totals())
+        for slot, request in numbered.items():
+            self._counted[request.input].append((request, counted[slot]))
+            briefly = {"commonest": counted[slot].commonest[:3], "limit": request.limit}
+            self._figures["slots"][str(slot)] = counted[slot]._asdict() | briefly
+        self._add_table_rows(sum(counted[slot].kept for slot in numbered))
+        return [counted[slot] for slot in numbered]
+
+    def _set_totals(self, rows: int, clicks: int) -> None:
+        if not rows:
+            raise FeatureError(f"{self.source} leaves no rows to train on. Check it, and the recipe's [split].")
+        if clicks in (0, rows):
+            raise FeatureError(
+                f"{self.source} has one class only: {'all' if clicks else 'none'} of its {rows:,} training rows "
+                f"are clicks. Check that {self.recipe.input.label!r} is the label, and that the log is whole."
+            )
+        self._figures |= {"rows": rows, "clicks": clicks}
+
+    def _add_table_rows(self, rows: int) -> None:
+        self._table_rows += rows
+        if self._table_rows > limits.VOCABULARY:
+            raise FeatureError(
+                f"The model would keep over {limits.VOCABULARY:,} values, which is the limit. "
+                'Raise min_frequency, set max_categories, or use kind = "hashed" for the largest columns.'
+            )
+
+    def _find_common(self, requests: Sequence[FindCommon]) -> list[list[str]]:
+        least = {request.input: math.ceil(request.share * self._figures["rows"]) for request in requests}
+        uncounted = [name for name, rows in least.items() if self._listing(name, rows) is None]
+        self._count([CountValues(name, least[name], least[name], lists_values=True) for name in uncounted])
+        return [self._listing(request.input, least[request.input]) or [] for request in requests]
+
+    def _listing(self, name: str, least: int) -> list[str] | None:
+        """The values seen this often, if any count so far has listed them all."""
+        for request, counted in self._counted[name]:
+            is_cut_short = len(counted.commonest) < counted.kept or counted.kept == request.limit
+            if request.min_frequency <= least and not (is_cut_short and counted.commonest[-1][1] >= least):
+                counts = dict(counted.commonest) | {"": counted.missing}
+                common = [value for value, rows in counts.items() if rows >= least]
+                return sorted(common, key=lambda value: (-counts[value], value))
+        return None
+
+    def _summarise(self, requests: Sequence[Summarise]) -> list[Summary]:
+        with self.progress.stage("summarise"):
+            return self.passes.summarise(self._steps, requests, self._figures["rows"])
+
+    def _count_clicks(self, requests: Sequence[CountClicks]) -> list[Clicks]:
+        with self.progress.stage("cross-fit"):
+            answers, size = self.passes.count_clicks(self._steps, {next(self._slots): each for each in requests})
+        self._add_table_rows(size)
+        return answers
+
+    def _boost(self, requests: Sequence[Boost]) -> list[dict[str, Any]]:
+        [request] = requests
+        if not request.inputs:
+            raise FeatureError("The trees have nothing to see: no number, and no common value. Set trees.count = 0.")
+        rows, clicks, seed = self._figures["rows"], self._figures["clicks"], self.recipe.seed
+        share = boosting.sample_share(request.max_rows, rows)
+        settings = boosting.default_settings(rows * share, clicks / rows)
+        settings |= {"random_state": seed, "n_estimators": request.count} | request.settings
+        with self.progress.stage("train trees"):
+            sample = TreeSample(sampled(seed, "trees", share), rows * share)
+            trained, workers = self.passes.train(self._steps, request._replace(settings=settings), sample)
+            self.booster = booster = json.loads(trained.save_raw("json"))
+        self._figures["trees"] = {
+            "sample_share": share,
+            "inputs": request.inputs,
+            "settings": settings | {"workers": workers},
+            "xgboost": ".".join(map(str, booster["version"])),
+        }
+        return [booster]

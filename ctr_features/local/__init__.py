@@ -1,0 +1,1 @@
+"""The engine for one machine. It needs no Java, and encodes through `serving/`."""

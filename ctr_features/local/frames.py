@@ -1,0 +1,49 @@
+"""Fits a recipe on a frame that is in memory."""
+
+import json
+from typing import Any
+
+import pyarrow as pa
+
+from ctr_features.errors import FeatureError
+from ctr_features.job.fitter import Fitter
+from ctr_features.job.log import check_one_kind_of_negative
+from ctr_features.job.progress import Progress
+from ctr_features.local.checking import Checked, Checker, RawRows, numbered
+from ctr_features.local.passes import LocalPasses
+from ctr_features.local.spill import Spill
+from ctr_features.local.threads import Workers
+from ctr_features.recipe.recipe import Recipe
+from ctr_features.serving.batches import Columns
+from ctr_features.serving.encoder import Encoder
+from ctr_features.serving.tables import Tables
+
+SOURCE = "The frame"
+_ROWS = 65_536
+
+
+def fit_frame(recipe: Recipe, frame: Any) -> Encoder:
+    recipe.check_has_no_split()
+    workers, checker = Workers(), Checker(recipe, True, Spill())
+    names = [recipe.input.label, *(column.name for column in recipe.columns)]
+    frame = pa.table(frame) if isinstance(frame, dict) else frame
+
+    def check(start: int) -> Checked:
+        columns = Columns(getattr(frame, "iloc", frame)[start : start + _ROWS], names)
+        try:
+            cells = {name: columns.cells(name) for name in names}
+        except FeatureError as error:
+            raise FeatureError(f"{SOURCE}: {error}".removesuffix(" Give None for a missing value.")) from None
+        checked = checker(RawRows(SOURCE, columns.size, cells, lambda row: (start + row, "")))
+        if checked.bad_rows:
+            raise FeatureError(f"{SOURCE}, row {checked.bad_rows[0].line}: {checked.bad_rows[0].reason}.")
+        return checked
+
+    if not hasattr(frame, "__len__") or isinstance(frame, str):
+        raise FeatureError("Give a pandas or Polars frame, or an Arrow table. For files, use `ctr-features fit`.")
+    checked = list(workers.map(check, range(0, len(frame), _ROWS)))
+    check_one_kind_of_negative(set().union(*(each.labels for each in checked)), SOURCE, recipe.input.label)
+    passes = LocalPasses(recipe, numbered(each.chunk for each in checked), workers, None)
+    model = (fitter := Fitter(recipe, passes, SOURCE, Progress())).fit()
+    booster = json.dumps(fitter.booster).encode() if fitter.booster else None
+    return Encoder(model, Tables(passes.tables(model.steps).named, booster))

@@ -1,0 +1,82 @@
+"""One input on this machine."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from ctr_features.job.files import Source
+from ctr_features.job.log import Log, RowCounts, no_labels
+from ctr_features.job.storage import File, shown
+from ctr_features.local.checking import Checked, Checker, numbered
+from ctr_features.local.chunks import Chunk
+from ctr_features.local.side_files import json_line
+from ctr_features.local.spill import Place, Spill
+from ctr_features.local.storage import LocalStorage
+from ctr_features.local.text_files import Reading, TextFile
+from ctr_features.local.threads import Workers
+from ctr_features.local.typed_files import TypedFile
+from ctr_features.logs.layout import Layout
+from ctr_features.model.schema import Spec
+from ctr_features.serving.factors import Factor
+
+
+class LocalLog(Log):
+    storage: LocalStorage
+
+    def __init__(self, name: str, paths: Sequence[str], spec: Spec, skips_bad_rows: bool, workers: Workers) -> None:
+        super().__init__(LocalStorage(), name, paths, spec, skips_bad_rows)
+        self.workers = workers
+        self.chunks: list[Chunk] = []
+        self._readers: list[TextFile | TypedFile] = []
+        self._bad_rows: list[Place] = []
+        self._top_headings = 0
+
+    @cached_property
+    def spill(self) -> Spill:
+        self.storage.make_folder(self.scratch)
+        return Spill(shown(self.scratch))
+
+    def open(self, spec: Spec) -> None:
+        self.spec = spec
+        for source in self.sources:
+            if source.kind == "text":
+                self._readers.append(TextFile(self.storage, source, layout := source.layout(spec), spec))
+                self._top_headings += len(layout.headings) if isinstance(layout, Layout) else 0
+                names = layout.columns if isinstance(layout, Layout) else [spec.input.label]
+            else:
+                self._readers.append(reader := TypedFile(source, spec))
+                names = list(reader.paths)
+            if self.needs_label and spec.input.label not in (*names, *source.folder_columns(spec)):
+                raise no_labels(source.name, spec.input)
+
+    def write_rejected(self, folder: str) -> list[File]:
+        rows = (row for place in self._bad_rows for row in self.spill.get(place))
+        lines = (
+            json_line({"file": row.file, "line": row.line, "reason": row.reason, "text": row.text}) for row in rows
+        )
+        return [self.storage.write_blocks(f"{folder}/rows", lines)]
+
+    def _typed_names(self) -> list[str]:
+        return TypedFile.schema(self.sources[0]).names
+
+    def _check(self) -> None:
+        checker = Checker(self.spec, self.needs_label, self.spill)
+
+        def check(task: tuple[Source, Reading]) -> Checked:
+            source, raw = task[0], task[1]()
+            constants = {name: [source.folder_cells[key]] for name, key in source.folder_columns(self.spec).items()}
+            from_folders = {name: Factor(np.zeros(raw.size, np.uint8), cell) for name, cell in constants.items()}
+            return checker(raw._replace(cells=raw.cells | from_folders))
+
+        chunks, labels, rejected, headings = [], set(), 0, self._top_headings
+        tasks = ((reader.source, reading) for reader in self._readers for reading in reader.readings())
+        for checked in self.workers.map(check, tasks):
+            if checked.bad_rows and (self.skips_bad_rows or not rejected):
+                self._bad_rows.append(self.spill.put(checked.bad_rows))
+            chunks.append(checked.chunk)
+            labels |= checked.labels
+            rejected, headings = rejected + len(checked.bad_rows), headings + checked.headings
+        self.chunks = numbered(chunks)
+        counts = RowCounts(sum(chunk.size for chunk in chunks) + rejected, rejected, headings, labels)
+        self._accept(counts, lambda: self.spill.get(self._bad_rows[0])[0])

@@ -1,0 +1,156 @@
+"""The passes of a fit, over chunks on disk."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ctr_features.features.base import (
+    QUANTILE_ROWS,
+    TYPICAL_ROWS,
+    Boost,
+    Clicks,
+    CountClicks,
+    Counted,
+    CountValues,
+    Summarise,
+    Summary,
+)
+from ctr_features.features.trees import LARGEST_INPUT
+from ctr_features.features.xgboost_settings import train_here
+from ctr_features.job.conditions import Draw
+from ctr_features.job.engine import TreeSample
+from ctr_features.job.storage import File
+from ctr_features.local import counting
+from ctr_features.local.chunks import Chunk
+from ctr_features.local.grouping import grouped
+from ctr_features.local.storage import LocalStorage
+from ctr_features.local.summaries import Moments, summary
+from ctr_features.local.threads import Workers
+from ctr_features.model.cross_fitting import Tally
+from ctr_features.model.model import Model
+from ctr_features.model.steps import Step
+from ctr_features.model.tables import slots_in
+from ctr_features.recipe.recipe import Recipe
+from ctr_features.serving.factors import Factor
+from ctr_features.serving.pairs import by_row
+from ctr_features.serving.steps import BatchValues, Steps
+from ctr_features.serving.tables import Tables, arrow_schema, table_bytes
+
+
+class LocalPasses:
+    """`folder` is for counts that outgrow the memory."""
+
+    def __init__(self, recipe: Recipe, chunks: list[Chunk], workers: Workers, folder: str | None) -> None:
+        self.recipe, self.chunks, self.workers, self.folder = recipe, chunks, workers, folder
+        self._table_parts: dict[str, list[pa.Table]] = defaultdict(list)
+
+    def totals(self) -> tuple[int, int]:
+        return sum(chunk.size for chunk in self.chunks), sum(int(chunk.labels().sum()) for chunk in self.chunks)
+
+    def count_values(self, steps: list[Step], requests: dict[int, CountValues]) -> dict[int, Counted]:
+        self._keep(steps, [request.input for request in requests.values()])
+        lists = {column.name for column in self.recipe.columns if column.type == "list"}
+
+        def count(slot: int) -> tuple[pa.Table, Counted]:
+            name = requests[slot].input
+            parts = (counting.chunk_counts(_kept(chunk, name), chunk.labels(), name in lists) for chunk in self.chunks)
+            return counting.coded_values(
+                grouped(parts, ["value"], counting.COUNT_FIGURES, self.folder), slot, requests[slot]
+            )
+
+        answers = list(self.workers.map(count, list(requests)))
+        self._table_parts["values"] += [table for table, _ in answers]
+        return {counted.slot: counted for _, counted in answers}
+
+    def count_clicks(self, steps: list[Step], requests: dict[int, CountClicks]) -> tuple[list[Clicks], int]:
+        self._keep(steps, [name for each in requests.values() for name in (each.input, each.part, each.identity)])
+
+        def tallies(request: CountClicks, slot: int | None) -> tuple[pa.Table, int, bool]:
+            """With no slot, of all the rows under one key."""
+
+            def of_chunk(chunk: Chunk) -> pa.Table:
+                keys = Factor(np.zeros(chunk.size, np.uint8), [""]) if slot is None else _kept(chunk, request.input)
+                parts, identities = (_kept(chunk, name).integers() for name in (request.part, request.identity))
+                return counting.chunk_tallies(keys, parts, identities, chunk.labels())
+
+            groups = grouped(map(of_chunk, self.chunks), ["value", "part"], counting.TALLY_FIGURES, self.folder)
+            return counting.tally_rows(groups, slot or 0, 0 if slot is None else request.min_frequency)
+
+        by_part = {request.part: request for request in requests.values()}
+        totals = {part: tallies(request, None)[0].to_pylist()[0] for part, request in by_part.items()}
+        answers, size = [], 0
+        found = self.workers.map(lambda slot: tallies(requests[slot], slot), list(requests))
+        for (slot, request), (table, most, is_undivided) in zip(requests.items(), found, strict=True):
+            self._table_parts["tallies"].append(table)
+            size += len(pc.list_flatten(table["parts"]))
+            answers.append(Clicks(slot, [totals[request.part][name] for name in Tally._fields], most, is_undivided))
+        return answers, size
+
+    def summarise(self, steps: list[Step], requests: Sequence[Summarise], rows: int) -> list[Summary]:
+        functions = Steps(steps, self.tables(steps))
+
+        def of_chunk(chunk: Chunk) -> list[Moments]:
+            values = BatchValues(functions, chunk.get)
+            for_quantiles, for_typical = (
+                chunk.meets(Draw(self.recipe.seed, "quantiles", size / rows)) for size in (QUANTILE_ROWS, TYPICAL_ROWS)
+            )
+            return [Moments.of(values[each.input], for_quantiles if each.buckets else for_typical) for each in requests]
+
+        by_request = zip(*self.workers.map(of_chunk, self.chunks), strict=True)
+        return [summary(moments, request.buckets) for request, moments in zip(requests, by_request, strict=True)]
+
+    def train(self, steps: list[Step], request: Boost, sample: TreeSample) -> tuple[Any, int]:
+        functions = Steps(steps, self.tables(steps))
+        chunks = list(self.workers.map(lambda chunk: chunk.meeting(sample.conditions), self.chunks))
+        ends = np.cumsum([chunk.size for chunk in chunks])
+        inputs = np.empty((ends[-1], len(request.inputs)), np.float32)
+
+        def fill(number: int) -> None:
+            chunk, tables, codes = chunks[number], [], []
+            values = BatchValues(functions, chunk.get)
+            for name in request.inputs:
+                numbers = values[name].numbers().clip(-LARGEST_INPUT, LARGEST_INPUT)
+                tables.append(numbers if request.missing is None else np.nan_to_num(numbers, nan=request.missing))
+                codes.append(values[name].codes)
+            inputs[ends[number] - chunk.size : ends[number]] = by_row(tables, codes, np.float32)
+
+        list(self.workers.map(fill, [number for number, chunk in enumerate(chunks) if chunk.size]))
+        return train_here(inputs, np.concatenate([chunk.labels() for chunk in chunks]), request.settings), 1
+
+    def tables(self, steps: list[Step]) -> Tables:
+        """The rows that these steps use."""
+        tables = {}
+        for name, parts in self._table_parts.items():
+            if slots := slots_in(name, steps):
+                used = [part for part in parts if len(part) and part["slot"][0].as_py() in slots]
+                tables[name] = pa.concat_tables([arrow_schema(name).empty_table(), *used])
+        return Tables(tables)
+
+    def write_tables(self, model: Model, folder: str) -> dict[str, list[File]]:
+        tables = self.tables(model.steps).named.items()
+        return {name: [LocalStorage().write_blocks(f"{folder}/{name}", [table_bytes(table)])] for name, table in tables}
+
+    def release(self) -> None:
+        self._table_parts.clear()
+
+    def _keep(self, steps: list[Step], names: Iterable[str]) -> None:
+        """Computes these steps once, for the passes that then go through the chunks by one name at a time."""
+        functions, wanted = Steps(steps, self.tables(steps)), list(dict.fromkeys(names))
+
+        def keep(chunk: Chunk) -> None:
+            values = BatchValues(functions, chunk.get)
+            for name in wanted:
+                if not chunk.has(name):
+                    chunk.keep(name, values[name])
+
+        list(self.workers.map(keep, self.chunks))
+
+
+def _kept(chunk: Chunk, name: str) -> Factor:
+    values = chunk.get(name)
+    assert values
+    return values

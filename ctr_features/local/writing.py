@@ -1,0 +1,119 @@
+"""Encodes a log's chunks, each into a part file of its own."""
+
+import json
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ctr_features.errors import FeatureError
+from ctr_features.formats import FORMATS
+from ctr_features.formats.base import TableFormat, TextFormat
+from ctr_features.formats.parquet import parquet_codec
+from ctr_features.job.conditions import Condition, Draw
+from ctr_features.job.counts_csv import counted_fields
+from ctr_features.job.engine import Written
+from ctr_features.job.storage import File, shown
+from ctr_features.local.chunks import Chunk
+from ctr_features.local.log import LocalLog
+from ctr_features.local.probes import probe
+from ctr_features.local.side_files import count_lines, id_array, id_lines
+from ctr_features.local.storage import LocalStorage
+from ctr_features.local.threads import Workers
+from ctr_features.model.model import Model
+from ctr_features.model.schema import Column, id_columns
+from ctr_features.report.sample import Sample
+from ctr_features.serving.batches import RowError
+from ctr_features.serving.columns import VECTOR, batch_columns
+from ctr_features.serving.encoder import Encoder
+from ctr_features.serving.factors import Factor
+from ctr_features.serving.lines import batch_lines, text_bytes
+from ctr_features.serving.steps import BatchValues
+from ctr_features.serving.tables import read_model
+
+_SPARK_TYPES = {"int8": "byte", "int32": "integer", "int64": "long", "double": "double", "string": "string"}
+
+
+class _Part(NamedTuple):
+    by_label: np.ndarray  # how many rows have each
+    sample: list[str]
+    file: File | None
+
+
+class LocalWriter:
+    overlaps_sets = False
+
+    def __init__(self, model: Model, folder: str, workers: Workers) -> None:
+        self.model, self.workers, self.storage = model, workers, LocalStorage()
+        self.encoder = Encoder(model, read_model(shown(folder))[1])
+        self.output, self.compression = FORMATS[model.output["format"]](model), model.output["compression"]
+
+    def write_set(self, log: LocalLog, conditions: list[Condition], report: Draw, folder: str | None) -> Written:
+        def write(number: int) -> _Part | None:
+            if not (chunk := log.chunks[number].meeting(conditions)).size:
+                return None
+            try:
+                return self._write_part(chunk, id_columns(log.spec), report, folder and f"{folder}/{number}")
+            except RowError as error:
+                raise FeatureError(f"{log.source}, row {chunk.identities()[error.row] + 1}: {error.cause}") from None
+
+        parts = list(filter(None, self.workers.map(write, range(len(log.chunks)))))
+        others, clicks, unlabelled = sum((part.by_label for part in parts), np.zeros(3, int)).tolist()
+        sample = Sample(self.model, "\n".join(line for part in parts for line in part.sample))
+        return Written(others + clicks + unlabelled, others + clicks, clicks, sample, [p.file for p in parts if p.file])
+
+    def write_ids(self, log: LocalLog, conditions: list[Condition], folder: str) -> list[File]:
+        def write(number: int) -> File | None:
+            if not (chunk := log.chunks[number].meeting(conditions)).size:
+                return None
+            values = BatchValues(self.encoder.steps, chunk.get)
+            lines = id_lines([(column, values[column.name]) for column in id_columns(log.spec)])
+            return self.storage.write_blocks(f"{folder}/{number}", [lines], self.compression)
+
+        return list(filter(None, self.workers.map(write, range(len(log.chunks)))))
+
+    def write_counts(self, folder: str) -> list[File]:
+        if not counted_fields(self.model):
+            return []
+        return [
+            self.storage.write_blocks(f"{folder}/rows", count_lines(self.model, self.encoder.tables.named["values"]))
+        ]
+
+    def _write_part(self, chunk: Chunk, ids: list[Column], report: Draw, path: str | None) -> _Part:
+        values, labels = BatchValues(self.encoder.steps, chunk.get), Factor(chunk.labels(), [0, 1, None])
+        file = None
+        if path and isinstance(self.output, TextFormat):
+            blocks = batch_lines(self.output, self.encoder.field_pairs(values), labels, "\n")
+            file = self.storage.write_blocks(path, map(text_bytes, blocks), self.compression)
+        elif path and isinstance(self.output, TableFormat):
+            columns = {column.name: id_array(column, values[column.name]) for column in ids}
+            columns["label"] = pa.array(labels.distinct, pa.int32()).take(labels.codes)
+            file = self._write_table(
+                pa.table(columns | batch_columns(self.output, self.encoder.field_pairs(values))), path
+            )
+        sample = probe(self.model, values, labels, np.flatnonzero(chunk.meets(report)))
+        return _Part(np.bincount(labels.codes, minlength=3), sample, file)
+
+    def _write_table(self, table: pa.Table, path: str) -> File:
+        """Spark knows a vector column by the schema that it keeps in the file's metadata."""
+        spark_schema = json.dumps(_spark_type(pa.struct(table.schema)))
+        table = table.replace_schema_metadata({"org.apache.spark.sql.parquet.row.metadata": spark_schema})
+        repeating = [name for name in table.column_names if table[name].type != VECTOR]
+        repeating += [f"{name}.{inner}" for name in table.column_names for inner in ("size", "values.list.element")]
+        options = {"compression": parquet_codec(self.compression), "use_dictionary": repeating}
+        pq.write_table(table, file := pa.BufferOutputStream(), write_page_checksum=True, **options)
+        return self.storage.write_blocks(path, [file.getvalue()])
+
+
+def _spark_type(kind: pa.DataType, is_outermost: bool = True) -> Any:
+    if pa.types.is_struct(kind):
+        fields = [
+            {"name": f.name, "type": _spark_type(f.type, False), "nullable": f.nullable, "metadata": {}} for f in kind
+        ]
+        plain = {"type": "struct", "fields": fields}
+        classes = {"class": "org.apache.spark.ml.linalg.VectorUDT", "pyClass": "pyspark.ml.linalg.VectorUDT"}
+        return plain if is_outermost else {"type": "udt", **classes, "sqlType": plain}
+    if pa.types.is_list(kind):
+        return {"type": "array", "elementType": _spark_type(kind.value_type), "containsNull": kind.value_field.nullable}
+    return "timestamp" if pa.types.is_timestamp(kind) else _SPARK_TYPES[str(kind)]

@@ -1,0 +1,27 @@
+"""The files of a saved model, beside its JSON. Each engine reads and writes the tables by these schemas."""
+
+from collections.abc import Iterable
+
+from ctr_features.model.steps import Step
+
+BOOSTER_FILE = "xgboost.json"
+# Types are as Spark's SQL spells them.
+SCHEMAS = {
+    "values": {"slot": "INT", "value": "STRING", "count": "BIGINT", "clicks": "BIGINT", "code": "INT"},
+    "tallies": {
+        "slot": "INT",
+        "value": "STRING",
+        "parts": "ARRAY<INT>",
+        "counts": "ARRAY<BIGINT>",
+        "clicks": "ARRAY<BIGINT>",
+    },
+    "rates": {"slot": "INT", "value": "STRING", "part": "INT", "count": "BIGINT", "clicks": "BIGINT"},  # of format 1
+}
+
+
+def slots_in(table: str, steps: Iterable[Step]) -> list[int]:
+    return [step.slot for step in steps if step.table == table]  # type: ignore[attr-defined]
+
+
+def part_name(table: str, number: int) -> str:
+    return f"{table}/part-{number:05d}.parquet"

@@ -1,0 +1,129 @@
+"""Reads a batch's cells as typed values.
+
+`model/values.py` has the rules. Arrow only converts the cells that are so plain that no rule is needed, such as `42`.
+"""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ctr_features.errors import FeatureError
+from ctr_features.model.schema import Column, Input
+from ctr_features.model.steps import Function
+from ctr_features.model.values import has_number_marks, null_numbers, value_reader
+from ctr_features.serving.factors import Factor
+
+_PLAIN_TEXTS = {
+    "integer": (r"^-?[0-9]{1,18}$", pa.int64()),
+    "number": (r"^-?[0-9]{1,18}(\.[0-9]{1,30})?$", pa.float64()),
+}
+_PLAIN_TIME = r"^[12][0-9]{3}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-5][0-9]:[0-5][0-9](\.[0-9]+)?(Z|\+00:00)?$"
+_FEWEST_FOR_ARROW = 32  # distinct cells. For fewer, its calls take longer than Python.
+_ARROW_TYPES: dict[frozenset[type], pa.DataType] = {
+    frozenset([kind]): arrow for kind, arrow in ((str, pa.string()), (int, pa.int64()), (float, pa.float64()))
+}
+NOT_ARROW = pa.ArrowException, TypeError, ValueError, OverflowError
+
+
+class Typed(NamedTuple):
+    values: Factor
+    problems: dict[int, str]  # by the code of each cell that is refused
+
+
+def distinct_cells(cells: Any) -> Factor:
+    """`cells` are a sequence, a pandas series or an Arrow array."""
+    try:
+        if isinstance(cells, list | tuple):  # Arrow would turn mixed values, such as 1 and True, into one type
+            cells = pa.array(cells, _ARROW_TYPES[frozenset(map(type, cells)) - {type(None)} or frozenset([str])])
+        array = cells if isinstance(cells, pa.ChunkedArray | pa.Array) else pa.array(cells)
+        if isinstance(array, pa.ChunkedArray):
+            array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+        if pa.types.is_dictionary(array.type):
+            array = array.dictionary_decode()
+        if pa.types.is_timestamp(array.type):
+            array = array.cast(pa.timestamp("us"), safe=False) if array.type.unit == "ns" or array.type.tz else array
+        encoded = pc.dictionary_encode(array, "encode")
+        return Factor(encoded.indices.to_numpy(), encoded.dictionary)
+    except (*NOT_ARROW, KeyError):
+        return Factor.of_rows(cells.to_pylist() if isinstance(cells, pa.ChunkedArray | pa.Array) else list(cells))
+
+
+def read_each(cells: Factor, read: Function) -> Typed:
+    distinct = cells.listed()
+    try:
+        return Typed(Factor(cells.codes, list(map(read, distinct))), {})
+    except FeatureError:
+        values, problems = [], {}
+    for code, cell in enumerate(distinct):
+        try:
+            values.append(read(cell))
+        except FeatureError as error:
+            values.append(None)
+            problems[code] = str(error)
+    return Typed(Factor(cells.codes, values), problems)
+
+
+class ColumnReader:
+    def __init__(self, column: Column, settings: Input) -> None:
+        self.column, self.read_cell = column, value_reader(column, settings)
+        self._markers = ["", *settings.null_values]
+        self._has_plain_numbers = not (null_numbers(settings.null_values) or has_number_marks(column, settings))
+
+    def __call__(self, cells: Factor) -> Typed:
+        """`cells` come from `distinct_cells`."""
+        distinct = cells.distinct
+        plain = self._plain(distinct) if isinstance(distinct, pa.Array) and len(distinct) >= _FEWEST_FOR_ARROW else None
+        if plain is None:
+            return read_each(cells, self.read_cell)
+        is_text = pa.types.is_string(plain.type)
+        if not plain.null_count:
+            return Typed(Factor(cells.codes, plain if is_text else plain.tolist()), {})
+        is_other = plain.is_null()
+        others = pc.indices_nonzero(is_other)
+        (read, problems), places = read_each(Factor.of_rows(distinct.take(others)), self.read_cell), others.tolist()
+        if is_text:
+            values = pc.replace_with_mask(
+                plain, is_other, pa.array([each or "" for each in read.distinct], pa.string())
+            )
+        else:
+            values = plain.tolist()
+            for place, value in zip(places, read.distinct, strict=True):
+                values[place] = value
+        return Typed(Factor(cells.codes, values), {places[code]: problem for code, problem in problems.items()})
+
+    def _plain(self, cells: pa.Array) -> pa.Array | None:
+        """The values of the plain cells, with null for the others. None if no cell of this type is plain."""
+        wanted, kind = self.column.type, cells.type
+        if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+            return self._plain_texts(cells.cast(pa.string()))
+        if pa.types.is_timestamp(kind) and wanted == "time":
+            return pc.floor_temporal(cells, unit="second").cast(pa.timestamp("s")).cast(pa.int64())
+        if pa.types.is_signed_integer(kind) and self._has_plain_numbers and wanted in ("text", "integer", "number"):
+            return cells.cast(pa.string() if wanted == "text" else _PLAIN_TEXTS[wanted][1], safe=False)
+        if pa.types.is_float64(kind) and self._has_plain_numbers and wanted == "number":
+            return _only(cells, pc.is_finite(cells))
+        return None
+
+    def _plain_texts(self, cells: pa.Array) -> pa.Array | None:
+        wanted = self.column.type
+        cells = _only(
+            cells, pc.invert(pc.is_in(cells, pa.array(self._markers))) if self._markers[1:] else pc.not_equal(cells, "")
+        )
+        if wanted == "text":
+            return _only(cells, pc.invert(pc.or_(pc.starts_with(cells, " "), pc.ends_with(cells, " "))))
+        if wanted in _PLAIN_TEXTS and self._has_plain_numbers:
+            pattern, kind = _PLAIN_TEXTS[wanted]
+            return _only(cells, pc.match_substring_regex(cells, pattern)).cast(kind)
+        if wanted == "time" and self.column.format == "iso":
+            with suppress(pa.ArrowInvalid):  # one of them is no real date
+                seconds = pc.utf8_slice_codeunits(_only(cells, pc.match_substring_regex(cells, _PLAIN_TIME)), 0, 19)
+                return seconds.cast(pa.timestamp("s")).cast(pa.int64())
+        return None
+
+
+def _only(cells: pa.Array, condition: pa.Array) -> pa.Array:
+    """With null where the condition does not hold. Only the mask is new, so the cells are not copied."""
+    valid = pc.and_kleene(cells.is_valid(), condition) if cells.null_count else condition
+    return pa.Array.from_buffers(cells.type, len(cells), [valid.buffers()[1], *cells.buffers()[1:]])

@@ -1,0 +1,117 @@
+"""Runs steps on a batch. Most run their own function on each distinct input; the costly ones have a shortcut here."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial, singledispatch
+from itertools import repeat
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ctr_features.model.cross_fitting import CrossFitted, Digest
+from ctr_features.model.forest import Forest, Leaf
+from ctr_features.model.lookups import RARE, Dictionary, Lookup
+from ctr_features.model.steps import Bins, Coded, Flag, Function, Modulo, Step
+from ctr_features.serving.factors import Factor, apply, combinations
+from ctr_features.serving.forests import BatchForest
+from ctr_features.serving.hashing import value_digests
+from ctr_features.serving.tables import Tables
+
+BatchFunction = Callable[[Sequence[Factor]], Factor]
+
+
+class Steps:
+    """A model's steps as functions, each made when it is first needed."""
+
+    def __init__(self, steps: Iterable[Step], tables: Tables) -> None:
+        self.named, self.tables = {step.name: step for step in steps}, tables
+        self.function, self.batch_function = cache(self._function), cache(self._batch_function)
+
+    def _function(self, name: str) -> Function:
+        step = self.named[name]
+        return step.reading(self.tables.entries(step)) if isinstance(step, Lookup) else step.function()
+
+    def _batch_function(self, name: str) -> BatchFunction:
+        return _for_batches(self.named[name], self)
+
+
+class BatchValues(dict[str, Factor]):
+    """A batch's columns and steps by name. `stored` gives each column, and any step that is known already."""
+
+    def __init__(self, steps: Steps, stored: Callable[[str], Factor | None]) -> None:
+        super().__init__()
+        self.steps, self.stored = steps, stored
+
+    def __missing__(self, name: str) -> Factor:
+        values = self.stored(name) or self.steps.batch_function(name)(
+            [self[each] for each in self.steps.named[name].inputs]
+        )
+        return self.setdefault(name, values)
+
+
+@singledispatch
+def _for_batches(step: Step, steps: Steps) -> BatchFunction:
+    return partial(apply, steps.function(step.name))
+
+
+@_for_batches.register(Bins)
+@_for_batches.register(Modulo)
+def _(step: Coded, steps: Steps) -> BatchFunction:
+    """Many values share each code, and later steps need only see the codes."""
+
+    def codes(inputs: Sequence[Factor]) -> Factor:
+        found = inputs[0].map(steps.function(step.name))
+        return Factor(found.integers(), range(step.size)) if step.size < len(found.distinct) else found
+
+    return codes
+
+
+@_for_batches.register
+def _(step: Dictionary, steps: Steps) -> BatchFunction:
+    get = steps.tables.entries(step).get
+
+    def codes(inputs: Sequence[Factor]) -> Factor:
+        texts = inputs[0].texts().tolist()
+        return Factor(inputs[0].codes, np.fromiter(map(get, texts, repeat(RARE)), np.int32, len(texts)))
+
+    return codes
+
+
+@_for_batches.register
+def _(step: Flag, steps: Steps) -> BatchFunction:
+    def flags(inputs: Sequence[Factor]) -> Factor:
+        [values] = inputs
+        if not isinstance(values.distinct, pa.Array):
+            return values.map(steps.function(step.name))
+        return Factor(values.codes, pc.equal(values.distinct, step.value).cast(pa.int8()).to_numpy())
+
+    return flags
+
+
+@_for_batches.register
+def _(step: Digest, steps: Steps) -> BatchFunction:
+    return partial(value_digests, seed=step.seed)
+
+
+@_for_batches.register
+def _(step: CrossFitted, steps: Steps) -> BatchFunction:
+    tallies, figure = steps.tables.tallies(step), step.figure()
+
+    def figures(inputs: Sequence[Factor]) -> Factor:
+        codes, (keys, parts) = combinations([inputs[0], Factor.of_integers(inputs[1].integers())])
+        seen = tallies.seen_from(keys, parts.integers(), by_period=step.folds is None)
+        found = apply(figure, [*map(Factor.of_integers, seen), parts])
+        return Factor(found.codes.take(codes), found.distinct)
+
+    return figures
+
+
+@_for_batches.register
+def _(step: Forest, steps: Steps) -> BatchFunction:
+    leaves = BatchForest(step)
+    return lambda inputs: Factor.of_rows(leaves(inputs).T)
+
+
+@_for_batches.register
+def _(step: Leaf, steps: Steps) -> BatchFunction:
+    return lambda inputs: Factor(inputs[0].distinct[:, step.tree], range(step.size))

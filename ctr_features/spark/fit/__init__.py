@@ -1,0 +1,1 @@
+"""Answers a fit's requests from the training rows."""

@@ -1,0 +1,91 @@
+"""The passes of a fit, in Spark."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from ctr_features.features.base import Boost, Clicks, CountClicks, Counted, CountValues, Summarise, Summary
+from ctr_features.job.engine import TreeSample
+from ctr_features.job.storage import File
+from ctr_features.model.model import Model
+from ctr_features.model.steps import Step
+from ctr_features.model.tables import SCHEMAS, slots_in
+from ctr_features.recipe.recipe import Recipe
+from ctr_features.spark.fit import boosting
+from ctr_features.spark.fit.counting import count_clicks, count_values
+from ctr_features.spark.fit.summaries import summarise
+from ctr_features.spark.read.scan_stats import RowCheck
+from ctr_features.spark.sql.rows import Rows
+from ctr_features.spark.sql.steps import Values
+from ctr_features.spark.tables import write_tables
+
+
+class SparkPasses:
+    """With a `row_check`, the first pass reads that check's rows, and checks them as it counts."""
+
+    def __init__(
+        self, recipe: Recipe, rows: Callable[[], Rows], row_check: RowCheck | None, note: Callable[[str], None]
+    ) -> None:
+        self.recipe, self.rows, self.row_check, self.note = recipe, rows, row_check, note
+        self._table_parts: dict[str, list[DataFrame]] = defaultdict(list)
+        self._totals: tuple[int, int] | None = None
+
+    def count_values(self, steps: list[Step], requests: dict[int, CountValues]) -> dict[int, Counted]:
+        lists = {column.name for column in self.recipe.columns if column.type == "list"}
+        counted: dict[int, Counted] = {}
+        for are_lists in False, True:
+            batch = {slot: request for slot, request in requests.items() if (request.input in lists) == are_lists}
+            if batch or not self._totals:
+                counted |= self._count(steps, batch, are_lists)
+        return counted
+
+    def totals(self) -> tuple[int, int]:
+        assert self._totals
+        return self._totals
+
+    def summarise(self, steps: list[Step], requests: Sequence[Summarise], rows: int) -> list[Summary]:
+        return summarise(self._values(self.rows(), steps), requests, rows, self.recipe.seed)
+
+    def count_clicks(self, steps: list[Step], requests: dict[int, CountClicks]) -> tuple[list[Clicks], int]:
+        table, size, answers = count_clicks(self._values(self.rows(), steps), requests)
+        self._table_parts["tallies"].append(table)
+        return answers, size
+
+    def train(self, steps: list[Step], request: Boost, sample: TreeSample) -> tuple[Any, int]:
+        values = self._values(self.rows().meeting(sample.conditions), steps)
+        return boosting.train(values, request, sample.expected_rows, self.note)
+
+    def tables(self, steps: list[Step]) -> dict[str, DataFrame]:
+        """The rows that these steps use."""
+        tables = {}
+        for name, parts in self._table_parts.items():
+            if slots := slots_in(name, steps):
+                table = reduce(DataFrame.union, parts).where("code IS NOT NULL" if name == "values" else "true")
+                tables[name] = table.where(f"slot IN ({', '.join(map(str, slots))})").select(*SCHEMAS[name])
+        return tables
+
+    def write_tables(self, model: Model, folder: str) -> dict[str, list[File]]:
+        return write_tables(self.tables(model.steps), folder)
+
+    def release(self) -> None:
+        for parts in self._table_parts.values():
+            for part in parts:
+                part.unpersist()
+
+    def _values(self, rows: Rows, steps: list[Step]) -> Values:
+        return Values(rows, self.recipe.columns, steps, self.tables(steps))
+
+    def _count(self, steps: list[Step], requests: dict[int, CountValues], are_lists: bool) -> dict[int, Counted]:
+        check, self.row_check = self.row_check, None
+        note = check.note if check else None if self._totals else "'row'"
+        counts = count_values(self._values(check.rows if check else self.rows(), steps), requests, are_lists, note)
+        if check and not check.accept(counts.notes):
+            counts.table.unpersist()
+            return self._count(steps, requests, are_lists)
+        self._table_parts["values"].append(counts.table)
+        if note:
+            self._totals = sum(rows for _, rows in counts.notes), counts.clicks
+        return counts.counted

@@ -1,0 +1,1 @@
+"""Arranges SQL expressions into a plan whose generated code stays fast."""

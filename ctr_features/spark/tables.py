@@ -1,0 +1,85 @@
+"""A model's tables, in and out of Spark."""
+
+from functools import reduce
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from ctr_features.job import counts_csv
+from ctr_features.job.storage import File, shown
+from ctr_features.model.cross_fitting import Count, CrossFitted
+from ctr_features.model.format_1 import WHOLE_LOG
+from ctr_features.model.model import Model, damaged
+from ctr_features.model.tables import SCHEMAS
+from ctr_features.spark import sql
+from ctr_features.spark.failures import is_from_spark
+from ctr_features.spark.parts import write_parts
+from ctr_features.spark.sql.steps import TableFrames, by_slot
+from ctr_features.spark.storage import HadoopStorage, unglobbed
+
+
+def write_tables(tables: TableFrames, folder: str) -> dict[str, list[File]]:
+    return {
+        name: list(
+            write_parts(
+                HadoopStorage(table.sparkSession), table, f"{folder}/{name}", "parquet", compression="snappy"
+            ).values()
+        )
+        for name, table in tables.items()
+    }
+
+
+def open_tables(spark: SparkSession, model: Model, folder: str) -> dict[str, DataFrame]:
+    tables = {
+        name: spark.read.schema(", ".join(map(" ".join, SCHEMAS[name].items()))).parquet(
+            *(unglobbed(f"{folder}/{file}") for file in files)
+        )
+        for name, files in model.table_files.items()
+        if name in SCHEMAS
+    }
+    if not model.checksums:
+        _read_every_page(tables, folder)
+    if model.has_format_1_tables:
+        tables[CrossFitted.table] = _format_1_tallies(model, tables)
+    return {name: table for name, table in tables.items() if name != "rates"}
+
+
+def _read_every_page(tables: TableFrames, folder: str) -> None:
+    """Parquet's own checksums are all that a model of format 1 has."""
+    for name, table in tables.items():
+        try:
+            table.write.mode("overwrite").format("noop").save()
+        except Exception as error:
+            if is_from_spark(error):
+                raise damaged(shown(folder), f"the table `{name}` cannot be read") from error
+            raise
+
+
+def _format_1_tallies(model: Model, tables: TableFrames) -> DataFrame:
+    counted = [step.slot for step in model.steps if isinstance(step, Count)]
+    wanted = {"values": F.col("slot").isin(counted), "rates": F.col("part").isNull()}
+    lists = f"array({WHOLE_LOG}) AS parts", "array(count) AS counts", "array(clicks) AS clicks"
+    parts = [tables[name].where(wanted[name]).selectExpr("slot", "value", *lists) for name in wanted if name in tables]
+    return reduce(DataFrame.union, parts)
+
+
+def write_counts(storage: HadoopStorage, model: Model, tables: TableFrames, folder: str) -> list[File]:
+    if fields := counts_csv.counted_fields(model):
+        names = by_slot({slot: field.name for slot, field in fields.items()})
+        first_value = by_slot({slot: field.first_value for slot, field in fields.items()})
+        rows = tables["values"].where(f"slot IN ({', '.join(map(str, fields))})")
+        rows = rows.where(f"count > 0 AND (code >= {first_value} OR value = '')").coalesce(1)
+        ratio = "format_number(clicks / count, '0.0####')"
+        cells = [_spreadsheet_text(names), _spreadsheet_text("value"), "count - clicks", "clicks", "count", ratio]
+        lines = rows.sortWithinPartitions("count", "slot", "value").selectExpr(sql.call("concat_ws", ["','", *cells]))
+        return list(write_parts(storage, lines, folder, "text", compression="none").values())
+    return []
+
+
+def _spreadsheet_text(text: str) -> str:
+    """A CSV cell that no spreadsheet takes for a formula."""
+    quote = sql.literal('"')
+    is_formula = f"{sql.matches(text, counts_csv.FORMULA)} AND NOT {sql.matches(text, counts_csv.PLAIN_NUMBER)}"
+    text = f"IF({is_formula}, concat({sql.literal(chr(39))}, {text}), {text})"
+    needs_quotes = sql.matches(text, counts_csv.NEEDS_QUOTES)
+    return f"IF({needs_quotes}, concat({quote}, replace({text}, {quote}, repeat({quote}, 2)), {quote}), {text})"
