@@ -5,6 +5,8 @@ import random
 import struct
 import subprocess
 import sys
+from functools import partial
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -20,10 +22,16 @@ from ctr_features.cli.engines import chosen_engine
 from ctr_features.job.options import Options
 from ctr_features.local import grouping
 from ctr_features.local.draws import xxh64_of_integers
+from ctr_features.logs.json_lines import JsonLayout
+from ctr_features.logs.streams import text_lines
+from ctr_features.logs.text_rows import cells_by_column, json_rows
 from ctr_features.model.schema import Column, Input
+from ctr_features.model.values import value_reader
 from ctr_features.serving.cells import ColumnReader, distinct_cells, read_each
+from ctr_features.serving.json_blocks import json_cells
 from tests.helpers import ROOT, lines, manifest, write, write_csv
 from tests.test_agreement import random_recipe, random_rows
+from tests.test_cell_agreement import or_refused
 
 
 def table_rows(output, name):
@@ -113,3 +121,32 @@ def test_arrows_shortcuts_read_cells_as_the_rules_do(kind, nulls):
         good = [code for code in range(len(cells.distinct)) if code not in slow.problems]
         found, expected = fast.values.listed(), slow.values.listed()
         assert [repr(found[code]) for code in good] == [repr(expected[code]) for code in good]
+
+
+def test_arrow_reads_json_only_where_python_would_read_the_same():
+    draw = random.Random(0)
+    values = [
+        '"a"',
+        '"2024-01-01"',
+        '"\\ud83d"',
+        '"\\udc00"',
+        "7",
+        "7.5",
+        "-0",
+        str(2**60 + 1),
+        str(2**70),
+        "true",
+        "null",
+    ]
+    values += ["NaN", "Inf", "[1, 2]", '["a"]', "[1.5]", '{"b": 1}', '{"B": "x"}', '1, "A": 2', "1}{"]
+    layout, taken = JsonLayout((("a", (("a",),)), ("a.b", (("a.b",), ("a", "b"))))), 0
+    for kind, first, second in product(["text", "number", "list"], values, values):
+        block = "".join(f'{{"a": {value}}}\n' for value in draw.sample([first, second, "null"], 3)).encode()
+        if cells := json_cells(block, layout, {"a", "a.b"} if kind == "number" else set()):
+            taken += 1
+            rows = list(json_rows(text_lines([block]), False))
+            assert not any(row.problem for row in rows)
+            read = partial(or_refused, value_reader(Column("a", kind), Input()))
+            for name, expected in cells_by_column([row.cells for row in rows], layout).items():
+                assert list(map(read, cells[name].expanded())) == list(map(read, expected)), block
+    assert taken > 30

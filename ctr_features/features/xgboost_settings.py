@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from functools import partial
 from typing import Any
 
 from ctr_features.errors import suggestion
@@ -28,6 +29,7 @@ _CHOICES: dict[str, list[Any]] = {
     "device": ["cpu"],
     "multi_strategy": ["one_output_per_tree"],
 }
+_ROWS_FOR_BINS = 200_000
 _RANGES = {"base_score": (1e-6, 1 - 1e-6), "learning_rate": (0, 100)}  # XGBoost takes more, and gives infinite weights
 
 
@@ -66,7 +68,10 @@ def train_here(inputs: Any, labels: Any, settings: dict[str, Any]) -> Any:
     if parameters.get("tree_method") == "approx":
         data = xgboost.DMatrix(inputs, labels, feature_names=names)
     else:
-        data = xgboost.QuantileDMatrix(inputs, labels, feature_names=names, max_bin=parameters.get("max_bin"))
+        binned = partial(xgboost.QuantileDMatrix, feature_names=names, max_bin=parameters.get("max_bin"))
+        # Finding the bins takes as long as training, and a share of the rows finds them as well as all do.
+        stride = len(inputs) // _ROWS_FOR_BINS
+        data = binned(inputs, labels, ref=binned(inputs[::stride].copy()) if stride > 1 else None)
     return xgboost.train(parameters | {"objective": "binary:logistic"}, data, settings["n_estimators"])
 
 

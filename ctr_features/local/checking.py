@@ -1,6 +1,6 @@
 """Types and checks the cells of some rows."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,18 +13,7 @@ from ctr_features.model.schema import Spec
 from ctr_features.model.values import UNLABELLED_COMPLAINT, label_reader
 from ctr_features.serving.cells import ColumnReader, read_each
 from ctr_features.serving.factors import Factor
-
-
-class RawRows(NamedTuple):
-    """Rows as a reader has divided them."""
-
-    source: str
-    size: int
-    cells: dict[str, Factor]  # by column, as from `distinct_cells`. The label may be absent.
-    place: Callable[[int], tuple[int, str]]  # a row's line and its text, for a message
-    unit: str = "line"
-    bad_rows: Sequence[BadRow] = ()  # those that the reader could not divide
-    headings: int = 0
+from ctr_features.serving.text_blocks import RawRows
 
 
 class Checked(NamedTuple):
@@ -48,7 +37,7 @@ class Checker:
         for values, problems in (labels, *columns.values()):
             for row in np.flatnonzero(np.isin(values.codes, list(problems))).tolist() if problems else ():
                 reasons.setdefault(row, problems[values.codes[row]].removesuffix("."))
-        bad_rows = list(raw.bad_rows)
+        bad_rows = [BadRow(raw.source, row.number, row.problem or "", _legible(row.text)) for row in raw.bad_rows]
         for row, reason in reasons.items():
             line, text = raw.place(row)
             bad_rows.append(BadRow(raw.source, line, reason, text, raw.unit))
@@ -67,6 +56,10 @@ class Checker:
         if (label := self._read_label(cell)) is None and self._needs_label:
             raise FeatureError(f"column {self._label!r}: {UNLABELLED_COMPLAINT}.")
         return label
+
+
+def _legible(text: str) -> str:
+    return text.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def numbered(chunks: Iterable[Chunk]) -> list[Chunk]:

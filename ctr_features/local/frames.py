@@ -9,7 +9,7 @@ from ctr_features.errors import FeatureError
 from ctr_features.job.fitter import Fitter
 from ctr_features.job.log import check_one_kind_of_negative
 from ctr_features.job.progress import Progress
-from ctr_features.local.checking import Checked, Checker, RawRows, numbered
+from ctr_features.local.checking import Checked, Checker, numbered
 from ctr_features.local.passes import LocalPasses
 from ctr_features.local.spill import Spill
 from ctr_features.local.threads import Workers
@@ -17,6 +17,7 @@ from ctr_features.recipe.recipe import Recipe
 from ctr_features.serving.batches import Columns
 from ctr_features.serving.encoder import Encoder
 from ctr_features.serving.tables import Tables
+from ctr_features.serving.text_blocks import RawRows
 
 SOURCE = "The frame"
 _ROWS = 65_536

@@ -13,12 +13,13 @@ from ctr_features.local.chunks import Chunk
 from ctr_features.local.side_files import json_line
 from ctr_features.local.spill import Place, Spill
 from ctr_features.local.storage import LocalStorage
-from ctr_features.local.text_files import Reading, TextFile
+from ctr_features.local.text_files import TextFile
 from ctr_features.local.threads import Workers
 from ctr_features.local.typed_files import TypedFile
 from ctr_features.logs.layout import Layout
 from ctr_features.model.schema import Spec
 from ctr_features.serving.factors import Factor
+from ctr_features.serving.text_blocks import Reading
 
 
 class LocalLog(Log):
@@ -41,7 +42,8 @@ class LocalLog(Log):
         self.spec = spec
         for source in self.sources:
             if source.kind == "text":
-                self._readers.append(TextFile(self.storage, source, layout := source.layout(spec), spec))
+                self._readers.append(text := TextFile(source, spec))
+                layout = text.layout
                 self._top_headings += len(layout.headings) if isinstance(layout, Layout) else 0
                 names = layout.columns if isinstance(layout, Layout) else [spec.input.label]
             else:

@@ -11,13 +11,12 @@ import pyarrow.parquet as pq
 
 from ctr_features.job.files import Source
 from ctr_features.job.storage import shown
-from ctr_features.local.checking import RawRows
-from ctr_features.local.text_files import Reading
 from ctr_features.logs.kinds import unreadable
 from ctr_features.logs.names import Path, find_paths
 from ctr_features.model.schema import Spec
 from ctr_features.model.values import nested_column_error
 from ctr_features.serving.cells import distinct_cells
+from ctr_features.serving.text_blocks import RawRows, Reading
 
 _ROWS = 65_536
 

@@ -33,13 +33,12 @@ def whole_lines(blocks: Iterable[bytes], source: str) -> Iterator[bytes]:
     """The same bytes with no BOM, cut only where a line ends."""
     rest, is_first = b"", True
     for block in blocks:
-        rest += block
-        end = max(rest.rfind(b"\n"), rest.rfind(b"\r", 0, -1)) + 1  # a final \r may be half of \r\n
-        if len(rest) - end > _LONGEST_SKIPPABLE:
+        if end := block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1:  # a final \r may be half of \r\n
+            lines = b"".join([rest, memoryview(block)[:end]])
+            yield lines.removeprefix(BOM) if is_first else lines
+            rest, is_first = block[end:], False
+        elif len(rest := rest + block) > _LONGEST_SKIPPABLE:
             raise FeatureError(f"{source} has a line that {TOO_LONG}.")
-        if end:
-            yield rest[:end].removeprefix(BOM) if is_first else rest[:end]
-            rest, is_first = rest[end:], False
     yield rest.removeprefix(BOM) if is_first else rest
 
 

@@ -72,7 +72,9 @@ def xxh64(pieces: Iterable[bytes]) -> int:
 
 
 def millionths(number: float | None) -> int:
-    return 0 if number is None else math.floor(max(-LARGEST_VALUE, min(number, LARGEST_VALUE)) * ONE + 0.5)
+    if number is None:
+        return 0
+    return math.floor((number if abs(number) < LARGEST_VALUE else math.copysign(LARGEST_VALUE, number)) * ONE + 0.5)
 
 
 def bag(indices: Iterable[int]) -> tuple[Pair, ...]:

@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from decimal import Context
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, ClassVar, Literal
 
 Function = Callable[..., Any]
@@ -20,7 +20,7 @@ def as_text(value: str | int | None) -> str:
 
 def joined(values: Iterable[str | int | None]) -> str:
     """Several values as one text, in a way that keeps ("ab", "c") apart from ("a", "bc")."""
-    return "|".join(as_text(value).replace("\\", "\\\\").replace("|", "\\|") for value in values)
+    return "|".join(["" if v is None else str(v).replace("\\", "\\\\").replace("|", "\\|") for v in values])
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,8 @@ class Modulo(Coded):
         return self.divisor + self.can_be_missing
 
     def function(self) -> Function:
-        return lambda number: self.divisor if number in (None, "") else int(number) % self.divisor
+        divisor = self.divisor
+        return lambda number: divisor if number is None or number == "" else int(number) % divisor
 
     def meaning(self, code: int) -> str:
         return "missing" if code == self.divisor else f"{code} modulo {self.divisor}"
@@ -189,6 +190,7 @@ class LogSquared(Coded):
     def function(self) -> Function:
         edges, last = log_squared_edges(), self.size - 1
 
+        @lru_cache(1 << 16)  # its inputs are mostly counts, which come again and again
         def code(number: float | None) -> int:
             if number is None:
                 return 0

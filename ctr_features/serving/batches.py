@@ -39,17 +39,15 @@ def good_values(typed: Typed) -> Factor:
 
 
 class Columns:
-    """A list of dicts, a dict of columns, a pandas or Polars frame, or an Arrow table."""
+    """A list of dicts, a pandas or Polars frame, an Arrow table, or the cells of some `RawRows`."""
 
     def __init__(self, rows: Any, wanted: Sequence[str]) -> None:
         rows = rows.to_arrow() if hasattr(rows, "to_arrow") else rows
         self.rows = pa.table(rows) if isinstance(rows, pa.RecordBatch) else rows
         self.names = self.rows.column_names if isinstance(self.rows, pa.Table) else getattr(rows, "columns", None)
         self.ready: dict[str, Any] = {}
-        if isinstance(rows, dict) and all(isinstance(cells, list | tuple) for cells in rows.values()):
-            self.names, self.size = list(rows), max(map(len, rows.values()), default=0)
-            if any(len(cells) != self.size for cells in rows.values()):
-                raise FeatureError("The columns of a batch must be of one length.")
+        if isinstance(rows, dict) and rows and all(isinstance(cells, Factor) for cells in rows.values()):
+            self.names, self.ready, self.size = list(rows), rows, len(next(iter(rows.values())).codes)
             return
         if self.names is None:
             kinds = set(map(type, rows)) if isinstance(rows, Sequence) else {object}
@@ -60,7 +58,8 @@ class Columns:
         self.size = len(rows)
 
     def cells(self, name: str, required: bool = True) -> Factor:
-        return distinct_cells(self.ready[name] if name in self.ready else self._cells(name, required))
+        cells = self.ready[name] if name in self.ready else self._cells(name, required)
+        return cells if isinstance(cells, Factor) else distinct_cells(cells)
 
     def _cells(self, name: str, required: bool) -> Any:
         rows = self.rows

@@ -38,13 +38,13 @@ def distinct_cells(cells: Any) -> Factor:
         if isinstance(cells, list | tuple):  # Arrow would turn mixed values, such as 1 and True, into one type
             cells = pa.array(cells, _ARROW_TYPES[frozenset(map(type, cells)) - {type(None)} or frozenset([str])])
         array = cells if isinstance(cells, pa.ChunkedArray | pa.Array) else pa.array(cells)
-        if isinstance(array, pa.ChunkedArray):
-            array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
         if pa.types.is_dictionary(array.type):
-            array = array.dictionary_decode()
+            array = array.cast(array.type.value_type)
         if pa.types.is_timestamp(array.type):
             array = array.cast(pa.timestamp("us"), safe=False) if array.type.unit == "ns" or array.type.tz else array
         encoded = pc.dictionary_encode(array, "encode")
+        if isinstance(encoded, pa.ChunkedArray):  # its chunks share one dictionary
+            encoded = encoded.combine_chunks()
         return Factor(encoded.indices.to_numpy(), encoded.dictionary)
     except (*NOT_ARROW, KeyError):
         return Factor.of_rows(cells.to_pylist() if isinstance(cells, pa.ChunkedArray | pa.Array) else list(cells))

@@ -1,15 +1,14 @@
 """Encodes live rows exactly as a run does."""
 
-from collections.abc import Iterable, Mapping
-from functools import cache, cached_property, partial
-from itertools import chain
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, cached_property, partial, reduce
+from operator import iadd
 from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ctr_features.errors import FeatureError
 from ctr_features.formats import Indices, text_format
 from ctr_features.formats.base import OutputColumn
 from ctr_features.model.fields import ONE, Pair, vector
@@ -18,9 +17,10 @@ from ctr_features.model.values import label_reader
 from ctr_features.serving.batches import Columns, good_values
 from ctr_features.serving.cells import ColumnReader, read_each
 from ctr_features.serving.columns import batch_columns
-from ctr_features.serving.fields import FieldEncoder
-from ctr_features.serving.lines import RowLine, batch_lines, of_inputs
+from ctr_features.serving.fields import FieldEncoder, field_calls
+from ctr_features.serving.lines import RowLine, batch_lines
 from ctr_features.serving.pairs import Pairs, side_by_side, sorted_rows, with_filler
+from ctr_features.serving.programs import Program
 from ctr_features.serving.rows import find_cell
 from ctr_features.serving.steps import BatchValues, Steps
 from ctr_features.serving.tables import Tables, read_model, write_model
@@ -58,12 +58,12 @@ class Encoder:
         self.model, self.tables, self.steps = model, tables, Steps(model.steps, tables)
         self._readers = {column.name: ColumnReader(column, model.input) for column in model.feature_columns}
         self._signed_label = label_reader(model.input)
-        self._program = [(s.name, self.steps.function(s.name), s.inputs[0], s.inputs[1:]) for s in model.steps]
+        self._program = Program({name: reader.read_cell for name, reader in self._readers.items()}, self.steps)
         self._fields = [FieldEncoder(field, model, tables) for field in model.fields]
         self._starts = [model.group_starts[field.group] for field in model.fields]
-        self._pairs = [of_inputs(field, tuple) for field in self._fields]
-        self._tokens = [of_inputs(field, partial(self._placed, k)) for k, field in enumerate(self._fields)]
-        self._row_line = cache(lambda name: RowLine(text_format(model, name), self._fields))
+        self._pairs = field_calls(self._program, [(field, tuple) for field in self._fields])
+        self._tokens = field_calls(self._program, [(f, partial(self._placed, k)) for k, f in enumerate(self._fields)])
+        self._row_line = cache(lambda name: RowLine(text_format(model, name), self._fields, self._program))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Encoder, (self.model, self.tables)
@@ -82,18 +82,16 @@ class Encoder:
         return list(self._readers)
 
     def encode(self, row: Mapping[str, Any]) -> Features:
-        values = self._row_values(row)
-        fields = [tokens(values) for tokens in self._tokens]
-        if (filler := self.model.filler) and not any(value for tokens in fields for _, value, _ in tokens):
+        fields = self._program(row, self._tokens)
+        if (filler := self.model.filler) and not any(any(tokens[1::3]) for tokens in fields):
             fields[0] = self._placed(0, [filler])
-        flat = list(chain.from_iterable(chain.from_iterable(fields)))
+        flat: list[Any] = reduce(iadd, fields, [])
         return Features(flat[::3], flat[1::3], flat[2::3])
 
     def vectors(self, row: Mapping[str, Any]) -> dict[str, Vector]:
-        values = self._row_values(row)
         groups: dict[str, list[Pair]] = {name: [] for name in self.model.widths}
-        for field, pairs in zip(self.model.fields, self._pairs, strict=True):
-            groups[field.group] += pairs(values)
+        for field, pairs in zip(self.model.fields, self._program(row, self._pairs), strict=True):
+            groups[field.group] += pairs
         summed = {name: vector(pairs) for name, pairs in groups.items()}
         return {
             name: Vector(self.model.widths[name], [index for index, _ in pairs], [value / ONE for _, value in pairs])
@@ -102,17 +100,17 @@ class Encoder:
 
     def embedding_inputs(self, row: Mapping[str, Any]) -> dict[str, Any]:
         """The columns of the `indices` format."""
-        values, columns = self._row_values(row), {}
+        fields, columns = self._program(row, self._pairs), {}
         for name, holds, [position] in self._index_columns:
-            field, pairs = self.model.fields[position], self._pairs[position](values)
+            field, pairs = self.model.fields[position], fields[position]
             items = [index - field.offset if holds == "index" else value / ONE for index, value in pairs]
             columns[name] = items if field.is_bag else items[0]
         return columns
 
     def line(self, row: Mapping[str, Any], format: str | None = None) -> str:
         """The row in a text format, by default the recipe's, with its label if it has one."""
-        line, values = self._row_line(format), self._row_values(row)
-        return line(values, self._label(find_cell(row, self.model.input.label, required=False)))
+        name = self.model.input.label
+        return self._row_line(format)(row, lambda: self._label(find_cell(row, name, required=False)))
 
     def encode_batch(self, rows: Any) -> Batch:
         """`rows` is a list of dicts, a pandas or Polars frame, or an Arrow table."""
@@ -125,9 +123,11 @@ class Encoder:
         return Batch(found.indices, found.real_values(), positions, found.offsets)
 
     def lines(self, rows: Any, format: str | None = None) -> list[str]:
-        output, columns = text_format(self.model, format), Columns(rows, self.columns)
+        return [line for block in self.line_blocks(Columns(rows, self.columns), format) for line in block.tolist()]
+
+    def line_blocks(self, columns: Columns, format: str | None, ending: str = "") -> Iterator[pa.Array]:
         labels = good_values(read_each(columns.cells(self.model.input.label, required=False), self._label))
-        return [line for block in batch_lines(output, self._batch(columns), labels) for line in block.tolist()]
+        return batch_lines(text_format(self.model, format), self._batch(columns), labels, ending)
 
     def transform(self, frame: Any) -> Any:
         """The columns of the `indices` format, in a pandas or Polars frame if it is given one, else an Arrow table."""
@@ -153,19 +153,10 @@ class Encoder:
         typed = {name: good_values(read(columns.cells(name))) for name, read in self._readers.items()}
         return self.field_pairs(BatchValues(self.steps, typed.get))
 
-    def _row_values(self, row: Mapping[str, Any]) -> dict[str, Any]:
-        if not isinstance(row, Mapping):
-            raise FeatureError(f"A row must be a dict from column name to value, not {type(row).__name__}.")
-        values = {
-            name: reader.read_cell(row[name] if name in row else find_cell(row, name))
-            for name, reader in self._readers.items()
-        }
-        for name, function, first, others in self._program:  # most have one input, and a direct call is much faster
-            values[name] = function(values[first], *map(values.get, others)) if others else function(values[first])
-        return values
-
-    def _placed(self, position: int, pairs: Iterable[Pair]) -> list[tuple[int, float, int]]:
-        return [(index + self._starts[position], value / ONE, position) for index, value in pairs]
+    def _placed(self, position: int, pairs: Iterable[Pair]) -> tuple[float, ...]:
+        """Each pair's index, value and field, one after another."""
+        start = self._starts[position]
+        return tuple([each for index, value in pairs for each in (index + start, value / ONE, position)])
 
     def _label(self, cell: Any) -> int | None:
         return label if (label := self._signed_label(cell)) is None else max(label, 0)

@@ -24,8 +24,9 @@ class Factor:
 
     @classmethod
     def of_integers(cls, numbers: np.ndarray) -> "Factor":
-        encoded = pc.dictionary_encode(pa.array(numbers))
-        return cls(encoded.indices.to_numpy(), encoded.dictionary.to_numpy())
+        lowest, highest = int(numbers.min(initial=0)), int(numbers.max(initial=0))
+        codes, distinct = renumbered(numbers - lowest, highest - lowest + 1)
+        return cls(codes, distinct + lowest)
 
     def listed(self) -> Sequence[Any]:
         """The distinct values as Python's own."""
@@ -74,8 +75,8 @@ def objects(values: Sequence[Any]) -> np.ndarray:
 def renumbered(codes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Codes below `size`, numbered anew with no gaps, and the old code of each new one."""
     if size > 4 * len(codes):
-        found = Factor.of_integers(codes)
-        return found.codes, found.distinct
+        encoded = pc.dictionary_encode(pa.array(codes))
+        return encoded.indices.to_numpy(), encoded.dictionary.to_numpy()
     is_used = np.zeros(size, bool)
     is_used[codes] = True
     return (is_used.cumsum(dtype=np.int32) - 1).take(codes), np.flatnonzero(is_used)

@@ -14,6 +14,7 @@ from ctr_features.model.steps import Function, LogSquared
 from ctr_features.serving.factors import Factor
 from ctr_features.serving.hashing import text_digests
 from ctr_features.serving.pairs import Pairs
+from ctr_features.serving.programs import Calls, Program
 from ctr_features.serving.tables import Tables
 
 _REMEMBERED_CODES = 1 << 16
@@ -92,3 +93,10 @@ class FieldEncoder:
 
 def _integers(values: Factor) -> np.ndarray:
     return np.asarray(values.distinct, np.int64)
+
+
+def field_calls(program: Program, wanted: Sequence[tuple[FieldEncoder, Function]]) -> Calls:
+    """For each field, what a function makes of a row's pairs."""
+    return program.calls(
+        [each.remembering(finish) for each, finish in wanted], [each.field.inputs for each, _ in wanted]
+    )

@@ -10,51 +10,55 @@ import pyarrow.compute as pc
 
 from ctr_features.errors import FeatureError
 from ctr_features.formats.base import FieldTokens, Label, LinePart, SortedTokens, TextFormat, TokenFormat
-from ctr_features.model.fields import vector
-from ctr_features.model.steps import Function
+from ctr_features.model.fields import Pair, vector
 from ctr_features.serving.batches import RowError
 from ctr_features.serving.factors import Factor
-from ctr_features.serving.fields import FieldEncoder
+from ctr_features.serving.fields import FieldEncoder, field_calls
 from ctr_features.serving.pairs import Pairs, side_by_side, sorted_rows, transposed, with_filler
+from ctr_features.serving.programs import Program
 
 _BLOCK_TOKENS = 1 << 18  # so that a block's text stays in the processor's cache
-RowValues = Mapping[str, Any]
 
 
 class RowLine:
-    def __init__(self, output: TextFormat, fields: Sequence[FieldEncoder]) -> None:
-        self._output, self._most_bytes, self._fields = output, output.most_bytes, fields
-        self._parts = list(map(self._part, output.parts()))
+    """The program gives the finished text of each part that is one field's alone. The others need all the pairs."""
 
-    def __call__(self, values: RowValues, label: int | None) -> str:
-        line = "".join([part(values, label) for part in self._parts])
+    def __init__(self, output: TextFormat, fields: Sequence[FieldEncoder], program: Program) -> None:
+        self._output, self._most_bytes, self._program = output, output.most_bytes, program
+        parts = output.parts()
+        self._late_parts = [(place, part) for place, part in enumerate(parts) if not _is_plain_field(part)]
+        plain = [(fields[p.position], p.form.tokens) for p in parts if isinstance(p, FieldTokens) and not p.filler]
+        needs_pairs = any(isinstance(part, FieldTokens | SortedTokens) for _, part in self._late_parts)
+        self._plain_count = len(plain)
+        self._calls = field_calls(program, plain + [(field, tuple) for field in fields if needs_pairs])
+
+    def __call__(self, row: Mapping[str, Any], read_label: Callable[[], int | None]) -> str:
+        found = self._program(row, self._calls)
+        texts, pairs, label = found[: self._plain_count], found[self._plain_count :], read_label()
+        for place, part in self._late_parts:
+            texts.insert(place, _text(part, pairs, label))
+        line = "".join(texts)
         if self._most_bytes and len(line) > self._most_bytes:
             raise FeatureError(f"{self._output.too_long}.")
         return line
 
-    def _part(self, part: LinePart) -> Callable[[RowValues, int | None], str]:
-        match part:
-            case Label():
-                return lambda _, label: part.unknown if label is None else part[label]
-            case FieldTokens(position, form, filler):
-                tokens = of_inputs(self._fields[position], form.tokens)
-                if not filler:
-                    return lambda values, _: tokens(values)
-                has_values = [of_inputs(field, lambda pairs: any(v for _, v in pairs)) for field in self._fields]
-                return lambda values, _: tokens(values) if any(f(values) for f in has_values) else form.token(*filler)
-            case SortedTokens(positions, form, starts_bare):
-                fields = [of_inputs(self._fields[position], tuple) for position in positions]
-                order: Function = vector if form.has_value else sorted
-                start = len(form.prefix) if starts_bare else 0
-                return lambda values, _: form.tokens(order([pair for f in fields for pair in f(values)]))[start:]
-        return lambda *_: part
+
+def _is_plain_field(part: LinePart) -> bool:
+    return isinstance(part, FieldTokens) and not part.filler
 
 
-def of_inputs(field: FieldEncoder, finish: Function) -> Callable[[RowValues], Any]:
-    function, (first, *others) = field.remembering(finish), field.field.inputs
-    if others:
-        return lambda values: function(values[first], *map(values.__getitem__, others))
-    return lambda values: function(values[first])
+def _text(part: LinePart, fields: Sequence[Sequence[Pair]], label: int | None) -> str:
+    match part:
+        case Label():
+            return part.unknown if label is None else part[label]
+        case FieldTokens(position, form, filler):
+            are_zero = not any(value for pairs in fields for _, value in pairs)
+            return form.tokens([filler] if filler and are_zero else fields[position])
+        case SortedTokens(positions, form, starts_bare):
+            pairs = [pair for position in positions for pair in fields[position]]
+            text = form.tokens(vector(pairs) if form.has_value else sorted(pairs))
+            return text.removeprefix(form.prefix) if starts_bare else text
+    return part
 
 
 def batch_lines(output: TextFormat, fields: Sequence[Pairs], labels: Factor, ending: str = "") -> Iterator[pa.Array]:
@@ -86,10 +90,7 @@ def text_bytes(texts: pa.Array) -> pa.Buffer:
 def _texts(part: LinePart, fields: Sequence[Pairs], labels: Factor) -> Factor:
     match part:
         case Label():
-            return Factor(
-                labels.codes,
-                pa.array([part.unknown if each is None else part[each] for each in labels.distinct], pa.string()),
-            )
+            return Factor(labels.codes, pa.array([_text(part, [], each) for each in labels.distinct], pa.string()))
         case FieldTokens(position, form, filler):
             pairs = with_filler(fields, filler) if filler else fields[position]
             tokens = _tokens(form, pairs.indices, pairs.values)

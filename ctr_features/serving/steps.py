@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from ctr_features.model.cross_fitting import CrossFitted, Digest
 from ctr_features.model.forest import Forest, Leaf
 from ctr_features.model.lookups import RARE, Dictionary, Lookup
-from ctr_features.model.steps import Bins, Coded, Flag, Function, Modulo, Step
+from ctr_features.model.steps import Bins, Coded, Cross, Fallback, Flag, Function, Modulo, Step
 from ctr_features.serving.factors import Factor, apply, combinations
 from ctr_features.serving.forests import BatchForest
 from ctr_features.serving.hashing import value_digests
@@ -52,6 +52,16 @@ class BatchValues(dict[str, Factor]):
 @singledispatch
 def _for_batches(step: Step, steps: Steps) -> BatchFunction:
     return partial(apply, steps.function(step.name))
+
+
+@_for_batches.register(Cross)
+@_for_batches.register(Fallback)
+def _(step: Step, steps: Steps) -> BatchFunction:
+    def texts(inputs: Sequence[Factor]) -> Factor:
+        found = apply(steps.function(step.name), inputs)
+        return Factor(found.codes, pa.array(found.distinct, pa.string()))
+
+    return texts
 
 
 @_for_batches.register(Bins)

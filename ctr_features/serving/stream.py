@@ -1,17 +1,22 @@
 """Standard input to standard output, by the rules that a run reads a file by."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from io import BufferedReader
+from itertools import chain
 from typing import BinaryIO
+
+import numpy as np
 
 from ctr_features.errors import FeatureError
 from ctr_features.logs.heads import HEAD_LINES, head_lines
 from ctr_features.logs.json_lines import JsonLayout
 from ctr_features.logs.layout import Layout, find_layout
 from ctr_features.logs.streams import text_chunks, text_lines
-from ctr_features.logs.text_rows import TextRow, cells_by_column, delimited_rows, file_dialect, json_rows
-from ctr_features.serving.batches import RowError
+from ctr_features.serving.batches import Columns, RowError
 from ctr_features.serving.encoder import Encoder
+from ctr_features.serving.lines import text_bytes
+from ctr_features.serving.text_blocks import TextBlocks
 
 SOURCE = "standard input"
 
@@ -20,45 +25,23 @@ def encode_stream(encoder: Encoder, source: BufferedReader, target: BinaryIO, fo
     """Answers whatever has arrived, so that it can serve a pipe line by line."""
     chunks = text_chunks(source, SOURCE)
     layout, head = _find_layout(encoder, chunks)
-    waiting: list[TextRow] = []
-
-    def answer() -> None:
-        columns, problem = cells_by_column([row.cells for row in waiting], layout), None
-        while True:  # the rows before a bad one are still answered
+    reader = TextBlocks(SOURCE, layout, encoder.model.feature_columns)
+    for reading in reader.readings(chain([head], chunks), lambda block: text_lines([block])):
+        raw = reading()
+        size, problem = raw.size, None
+        for bad in raw.bad_rows[:1]:
+            size = bisect_left(range(size), bad.number, key=lambda row: raw.place(row)[0])
+            problem = f"line {bad.number}: {bad.problem}."
+        while size:  # the rows before a bad one are still answered
+            cells = raw.cells if size == raw.size else {k: v.take(np.arange(size)) for k, v in raw.cells.items()}
             try:
-                lines = encoder.lines(columns, format_name)
+                target.writelines(list(map(text_bytes, encoder.line_blocks(Columns(cells, []), format_name, "\n"))))
                 break
             except RowError as error:
-                columns = {name: cells[: error.row] for name, cells in columns.items()}
-                problem = f"line {waiting[error.row].number}: {error.cause}"
-        waiting.clear()
-        target.write("\n".join([*lines, ""]).encode())
+                size, problem = error.row, f"line {raw.place(error.row)[0]}: {error.cause}"
         target.flush()
         if problem:
             raise FeatureError(f"{SOURCE}, {problem}")
-
-    def answered_chunks() -> Iterator[bytes]:
-        chunk: bytes | None = head
-        while chunk is not None:
-            yield chunk
-            answer()
-            chunk = next(chunks, None)
-
-    lines = text_lines(answered_chunks())
-    if isinstance(layout, Layout):
-        rows = delimited_rows(lines, layout, file_dialect(layout, text_lines([head])), SOURCE)
-    else:
-        rows = json_rows(lines, numbers_as_written=encoder.model.fitted_format == 1)
-    try:
-        for row in rows:
-            if row.problem:
-                raise FeatureError(f"{SOURCE}, line {row.number}: {row.problem}.")
-            if row.cells is not None:
-                waiting.append(row)
-    except FeatureError:
-        answer()
-        raise
-    answer()
 
 
 def _find_layout(encoder: Encoder, chunks: Iterator[bytes]) -> tuple[Layout | JsonLayout, bytes]:
