@@ -43,7 +43,7 @@ class Bench:
     def warm_up(self) -> None:
         """An interpreter's first run also archives Spark's classes, which is no part of any case."""
         for number, python in enumerate(filter(None, [sys.executable, self.python_3_5])):
-            demo = [python, *tool("run")[1:], "--recipe=criteo_ffm", "--demo", "--output"]
+            demo = [python, *tool("run")[1:], "--engine=spark", "--recipe=criteo_ffm", "--demo", "--output"]
             self.made(f"first-run-{number}", partial(_run_quietly, *demo))
 
     def log(self, kind: str, rows: int) -> Path:
@@ -134,25 +134,29 @@ def cases(bench: Bench) -> dict[str, Callable[[], Command]]:
     def baseline(name: str, kind: str, rows: int) -> Command:
         return module(f"benchmarks.{name}_baseline", kind, b.log(kind, rows), b.output)
 
+    def add_for_each_engine(name: str, command: Callable[..., Command], *arguments: object) -> None:
+        for engine in "local", "spark":
+            all_cases[f"{name}/{engine}"] = lambda engine=engine: [*command(*arguments), f"--engine={engine}"]
+
     def job(recipe: str, kind: str, rows: int) -> Command:
         return b.job(b.recipe("wide", WIDE_RECIPE) if recipe == "wide" else recipe, b.log(kind, rows))
 
     def transform(*options: str) -> Command:
         return b.transform(b.log("criteo", MILLION), *options)
 
-    add("demo", lambda: [*tool("run"), "--recipe=criteo_ffm", "--demo", "--output", b.output])
+    add_for_each_engine("demo", lambda: [*tool("run"), "--recipe=criteo_ffm", "--demo", "--output", b.output])
     for size, rows in SIZES.items():
         for kind, recipe in ("criteo", "criteo_ffm"), ("avazu", "avazu_wide_deep"):
-            add(f"{kind}/{size}", job, recipe, kind, rows)
+            add_for_each_engine(f"{kind}/{size}", job, recipe, kind, rows)
             add(f"{kind}/{size}/polars", baseline, "polars", kind, rows)
             if rows == MILLION:
                 add(f"{kind}/{size}/spark-ml", baseline, "spark_ml", kind, rows)
-                add(f"{kind}/{size}/plus", job, f"{recipe}_plus", kind, rows)
-    add("wide/1m", job, "wide", "wide", MILLION)
+                add_for_each_engine(f"{kind}/{size}/plus", job, f"{recipe}_plus", kind, rows)
+    add_for_each_engine("wide/1m", job, "wide", "wide", MILLION)
 
     add("interface/spark-submit", _spark_submit, b, MILLION)
     add("interface/estimator", lambda: module("benchmarks.estimator", b.log("criteo", MILLION), b.output))
-    add("interface/transform", transform)
+    add_for_each_engine("interface/transform", transform)
     piped = ["sh", "-c", '"$0" -m ctr_features encode --model "$1" < "$2" > "$3"', sys.executable]
     add("interface/encode", lambda: [*piped, b.model(), b.log("criteo", MILLION), b.output])
     add(
@@ -160,16 +164,16 @@ def cases(bench: Bench) -> dict[str, Callable[[], Command]]:
         lambda: ["taskset", "-c", "0", *module("benchmarks.serving", b.model(), b.log("criteo", MILLION))],
     )
     if b.python_3_5:
-        add("spark-3.5", lambda: [b.python_3_5, *job("criteo_ffm", "criteo", MILLION)[1:]])
+        add("spark-3.5", lambda: [b.python_3_5, *job("criteo_ffm", "criteo", MILLION)[1:], "--engine=spark"])
     for form in "gz", "bz2", "quoted", "json", "parquet", "orc":
-        add(f"input/{form}", lambda form: b.transform(b.converted(form)), form)
+        add_for_each_engine(f"input/{form}", lambda form: b.transform(b.converted(form)), form)
     for name in "libsvm", "paddle", "parquet", "indices":
-        add(f"output/{name}", transform, "--format", name)
+        add_for_each_engine(f"output/{name}", transform, "--format", name)
     for name in "gzip", "bzip2":
-        add(f"output/{name}", transform, f"--set=output.compression={name}")
+        add_for_each_engine(f"output/{name}", transform, f"--set=output.compression={name}")
 
     for millions in 3, 30:
-        add(f"scale/{millions}m", job, "criteo_ffm", "criteo", millions * MILLION)
+        add_for_each_engine(f"scale/{millions}m", job, "criteo_ffm", "criteo", millions * MILLION)
     for cores in 1, 2:
         add(f"executors/{cores}", _pinned, b, cores)
 
@@ -182,7 +186,7 @@ def cases(bench: Bench) -> dict[str, Callable[[], Command]]:
         model = b.model(*options, "--set=output.indexing=md5", name="million")
         return [sys.executable, "-c", "import sys, ctr_features; ctr_features.load(sys.argv[1])", model]
 
-    add("vocabulary/20m-kept", vocabulary, 1, "8g")
-    add("vocabulary/20m-unique", vocabulary, 2, "4g")
+    add_for_each_engine("vocabulary/20m-kept", vocabulary, 1, "8g")
+    add_for_each_engine("vocabulary/20m-unique", vocabulary, 2, "4g")
     add("vocabulary/load-1m", load_a_million)
     return all_cases

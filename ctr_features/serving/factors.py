@@ -17,6 +17,7 @@ class Factor:
 
     codes: np.ndarray
     distinct: Any  # a list, a range, a numpy array, or an Arrow array of texts
+    _numbers: np.ndarray | None = None
 
     @classmethod
     def of_rows(cls, values: Any) -> "Factor":
@@ -40,7 +41,9 @@ class Factor:
 
     def numbers(self) -> np.ndarray:
         """The distinct values as floats, with NaN for a missing one."""
-        return np.asarray(self.distinct, float)
+        if self._numbers is None:
+            self._numbers = np.asarray(self.distinct, float)
+        return self._numbers
 
     def integers(self) -> np.ndarray:
         """Each row's value, where none is missing."""

@@ -40,14 +40,16 @@ class BatchForest:
         """The leaf codes, by tree and then by row."""
         rows, (words, trees) = len(inputs[0].codes), self._shape
         first, *others = [(table.masks, self._combinations(table, inputs)) for table in self._tables]
-        bits, step = np.empty((rows, trees), np.uint16), max(16, _BLOCK_BYTES // (8 * words * trees))
+        bits, step = np.empty((trees, rows), np.uint16), max(16, _BLOCK_BYTES // (8 * words * trees))
         for start in range(0, rows, step):
             block = slice(start, start + step)
             mask = first[0].take(first[1][block], axis=0)
             for masks, picks in others:
                 mask &= masks.take(picks[block], axis=0)
-            bits[block] = _lowest_bits(mask)
-        return np.array([codes.take(tree_bits) for codes, tree_bits in zip(self._codes, bits.T, strict=True)])
+            bits[:, block] = _lowest_bits(mask).T
+        for codes, of_tree in zip(self._codes, bits, strict=True):
+            codes.take(of_tree, out=of_tree, mode="clip")
+        return bits
 
     def _combinations(self, table: _Table, inputs: Sequence[Factor]) -> np.ndarray:
         picks = np.zeros(len(inputs[0].codes), np.int32)
@@ -55,7 +57,7 @@ class BatchForest:
             (thresholds, masks), numbers = self._inputs[position], inputs[position].numbers()
             reached = np.where(np.isnan(numbers), len(masks) - 1, np.searchsorted(thresholds, numbers, "right"))
             picks *= len(masks)
-            picks += reached.astype(np.int32).take(inputs[position].codes)
+            picks += reached.astype(np.int32).take(inputs[position].codes, mode="clip")
         return picks
 
 

@@ -11,7 +11,18 @@ import pyarrow.compute as pc
 from ctr_features.model.cross_fitting import CrossFitted, Digest
 from ctr_features.model.forest import Forest, Leaf
 from ctr_features.model.lookups import RARE, Dictionary, Lookup
-from ctr_features.model.steps import Bins, Coded, Cross, Fallback, Flag, Function, Modulo, Step
+from ctr_features.model.steps import (
+    Bins,
+    Coded,
+    Cross,
+    Fallback,
+    Flag,
+    Function,
+    LogSquared,
+    Modulo,
+    Step,
+    log_squared_edges,
+)
 from ctr_features.serving.factors import Factor, apply, combinations
 from ctr_features.serving.forests import BatchForest
 from ctr_features.serving.hashing import value_digests
@@ -72,6 +83,22 @@ def _(step: Coded, steps: Steps) -> BatchFunction:
     def codes(inputs: Sequence[Factor]) -> Factor:
         found = inputs[0].map(steps.function(step.name))
         return Factor(found.integers(), range(step.size)) if step.size < len(found.distinct) else found
+
+    return codes
+
+
+@_for_batches.register
+def _(step: LogSquared, steps: Steps) -> BatchFunction:
+    """From 3 on, a number has the code of the last edge that it reaches."""
+    code, edges = steps.function(step.name), [max(edge, 3) for edge in log_squared_edges() if edge < 2**53]
+    edge_array, edge_codes = np.array(edges, float), np.array(list(map(code, edges)))
+
+    def codes(inputs: Sequence[Factor]) -> Factor:
+        numbers, listed = inputs[0].numbers(), inputs[0].listed()
+        found = edge_codes.take(edge_array.searchsorted(numbers, "right") - 1)
+        others = np.flatnonzero(~((numbers >= 3) & (numbers < 2**53))).tolist()
+        found[others] = [code(listed[place]) for place in others]
+        return Factor(inputs[0].codes, found)
 
     return codes
 
