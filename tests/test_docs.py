@@ -53,6 +53,11 @@ def test_the_recipe_page(follow, tmp_path):
     assert parse_recipe("\n".join(blocks("docs/recipes.md", "toml"))).trees
 
 
+def test_the_notebook_example(follow, tmp_path):
+    follow("docs/engines.md")
+    assert (tmp_path / "model/model.json").exists()
+
+
 def test_every_kind_and_setting_is_documented():
     page = (ROOT / "docs/recipes.md").read_text()
     names = {*KINDS, *(name for kind in KINDS.values() for name in kind.__dataclass_fields__)}

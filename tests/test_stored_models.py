@@ -18,6 +18,7 @@ STORED = [
     *((1, name, "rows.tsv", f"{name}.ffm") for name in ("dense", "md5", "hashed")),
     (1, "avazu", "avazu.tsv", "avazu.txt"),
     (1, "spelled", "spelled.jsonl", "spelled.ffm"),
+    *((2, name, "../format_1/rows.tsv", f"{name}.ffm") for name in ("folds", "periods")),
 ]
 
 

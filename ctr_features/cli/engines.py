@@ -1,5 +1,6 @@
 """Chooses an engine, starts it, and runs a job on it."""
 
+import errno
 import threading
 from contextlib import suppress
 from importlib import import_module
@@ -37,11 +38,22 @@ def run(options: Options) -> dict[str, Any]:
 
 def _run_locally(options: Options, recipe: Recipe | None, imports: threading.Thread) -> dict[str, Any]:
 
+    if not (find_spec("jinja2") and find_spec("leather")):
+        raise FeatureError("A serving install lacks what a run's report needs. Run: pip install jinja2 leather tqdm")
     from ctr_features.local.engine import LocalEngine
 
     imports.start()
     progress = Progress()
-    return _run_job(LocalEngine(progress, is_default=not options.engine), options, recipe, progress)
+    try:
+        return _run_job(LocalEngine(progress, is_default=not options.engine), options, recipe, progress)
+    except MemoryError as error:
+        raise FeatureError("The machine ran out of memory. Raise min_frequency, or lower trees.max_rows.") from error
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise FeatureError(
+                f"The disk is full. Free some space for {options.output}, and run this again."
+            ) from error
+        raise
 
 
 def _run_on_spark(options: Options, recipe: Recipe | None, imports: threading.Thread) -> dict[str, Any]:

@@ -132,7 +132,7 @@ def read_conf(name: str) -> dict[str, str]:
 
 
 def _run(command: Command) -> int:
-    """A job's own lines come on spark-submit's standard output."""
+    """Runs a command. A local spark-submit's standard error is held back, as the job prints on its output."""
     is_quiet = Path(command[0]).name == "spark-submit" and command[2].startswith("local") and "--verbose" not in command
     with TemporaryFile() as held:
         if status := subprocess.run(command, stderr=held if is_quiet else None).returncode:

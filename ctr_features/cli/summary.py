@@ -69,7 +69,7 @@ class _FfmCommands:
         self.commands.append(f"(echo {header}; {ids} | paste -d, - {predictions}) > submission.csv{remark}")
 
     def _plain_file(self, name: str) -> str:
-        """libffm reads one plain local file a set."""
+        """The set as one plain local file, which libffm needs. Adds a command to make one if need be."""
         if self.is_local and self.sets[name]["path"] == f"{name}.ffm":
             return shlex.quote(f"{self.manifest['output']}/{name}.ffm")
         self.commands.append(f"{self._reading(self.sets[name]['path'])} > {name}.ffm")

@@ -24,7 +24,7 @@ RATING = "rating|stars|score|clicks"
 
 
 def words(name: str) -> list[str]:
-    """Of `userID`, `user_id:token` or `C14`."""
+    """The words of a name such as `userID`, `user_id:token` or `C14`, in lower case."""
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+", name)]
 
 

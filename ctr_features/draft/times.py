@@ -80,7 +80,7 @@ def find_times(cells: Cells, settings: Input) -> Times | None:
 
 
 def _has_same_marks(pattern: str, text: str) -> bool:
-    """This spares compiling a thousand patterns."""
+    """Whether a pattern has a text's punctuation. This spares compiling a thousand patterns."""
     return all(pattern.count(mark) == text.count(mark) for mark in "/,_") and (":" in pattern) == (":" in text)
 
 

@@ -65,7 +65,7 @@ def draft(
         "# Read any comment that starts with 'unsure', and remove any column that is known only after the click.",
         *_input_table(settings, number_doubt, labels),
         "\n[columns]",
-        *(f"{'# ' * (g.role == 'unused')}{_declaration(g.column)}  # {_one_line(g.comment)}" for g in guesses),
+        *map(_column_line, guesses),
         *_feature_tables(guesses, rare=2 if sample.rows < _SMALL_LOG else 5),
         _OPTIONS,
         "[output]",
@@ -156,6 +156,11 @@ def _format_line(guesses: Sequence[Guess], sample: Sample) -> str:
     if tokens * _LONGEST_TOKEN > limits.LIBFFM_LINE_BYTES:
         return 'format = "libsvm"  # its lists are too long for libffm'
     return 'format = "libffm"  # or libsvm, parquet, indices'
+
+
+def _column_line(guess: Guess) -> str:
+    line = f"{_declaration(guess.column)}  # {_one_line(guess.comment)}"
+    return f"# {line}" if guess.role == "unused" else line
 
 
 def _declaration(column: Column) -> str:

@@ -1,4 +1,4 @@
-"""The kinds of feature: their settings, and how each is fitted. Nothing here imports pyspark."""
+"""The kinds of feature: their settings, and how each is fitted."""
 
 from ctr_features.features.bag import Bag
 from ctr_features.features.base import Feature

@@ -16,7 +16,7 @@ _FLAT = 1e-5  # values are written in millionths, so under ten steps are left be
 
 
 def log_squared_bins(context: FitContext, number: str) -> Generator[list[Any], list[Any], str]:
-    """Dense indices end at the greatest bin seen in training, and hashed ones need no end."""
+    """Adds the step. Dense indices end at the greatest bin seen in training, and hashed ones need no end."""
     top = None
     if context.is_dense:
         [summary] = yield [Summarise(number)]

@@ -96,7 +96,7 @@ def read_booster(booster: dict[str, Any], missing: float | None, width: int) -> 
 
 
 def _exact_threshold(condition: float) -> float:
-    """The least double that XGBoost sends right. It rounds inputs to 32 bits, so that is half a step lower."""
+    """The least double that XGBoost sends right. It is below the condition, as inputs are rounded to 32 bits."""
     bound = _float32(condition)
     if bound > _float32(LARGEST_INPUT) or bound <= _float32(-LARGEST_INPUT):
         return math.copysign(1.7976931348623157e308, bound)  # inputs are clamped, so none is on the other side

@@ -1,4 +1,4 @@
-"""Formats turn fields into a line or a vector. Nothing here imports pyspark."""
+"""Formats turn fields into a line or a vector."""
 
 from typing import Literal
 

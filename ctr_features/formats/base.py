@@ -91,7 +91,7 @@ class TableFormat(Format):
     extension = "parquet"
 
     def columns(self) -> list[OutputColumn]:
-        """Those that follow the ids and the label."""
+        """The columns that follow the ids and the label."""
         raise NotImplementedError
 
 
@@ -114,7 +114,10 @@ class TextFormat(Format):
         raise NotImplementedError
 
     def sorted_parts(self, group: str, form: TokenFormat, starts_bare: bool = False) -> list[LinePart]:
-        """Dense ranges are in order already, and do not overlap. But a bag may be empty, and so cannot start bare."""
+        """The parts for a group's tokens by rising index.
+
+        Dense fields need no sorting, unless the first is a bag that must start bare: it may be empty.
+        """
         first, *others = positions = self.positions(group)
         field = self.model.fields[first]
         if field.indexing != "dense" or (starts_bare and field.is_bag):

@@ -7,7 +7,7 @@ from ctr_features.formats.base import Label, LinePart, Outline, TextFormat, Toke
 
 
 def _deep_and_wide(groups: Collection[str]) -> tuple[str, str]:
-    """A recipe with one group feeds it to both parts."""
+    """The groups of the deep part and of the wide part. A recipe with one group feeds it to both."""
     if len(groups) == 1:
         return (only := next(iter(groups))), only
     if set(groups) != {"deep", "wide"}:

@@ -49,7 +49,7 @@ class Indices(TableFormat):
 
 
 def parquet_codec(compression: str) -> str:
-    """For a recipe's `output.compression`. Parquet has no bzip2."""
+    """The codec for a recipe's `output.compression`. Parquet has no bzip2, so gzip stands in."""
     return "snappy" if compression == "none" else "gzip"
 
 

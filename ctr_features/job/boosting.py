@@ -5,7 +5,7 @@ from typing import Any
 
 
 def sample_share(max_rows: int | None, rows: int) -> float:
-    """Five standard deviations under the limit, so that the sample does not pass it."""
+    """The share of the rows to draw. It aims five standard deviations under the limit, so as not to pass it."""
     return 1.0 if max_rows is None or rows <= max_rows else (max_rows - 5 * math.sqrt(max_rows)) / rows
 
 

@@ -18,7 +18,7 @@ _PLAN = f"{WORK}/commit.json"
 
 
 def plan_commit(storage: Storage, folder: str, files: Mapping[str, File], obsolete: Collection[str]) -> None:
-    """`files` are by their names in the result, and include the manifest. All names are relative to `folder`."""
+    """Writes down the moves. `files` include the manifest, and are by their names relative to `folder`."""
     moves = {name: [file.path.removeprefix(f"{folder}/"), file.size] for name, file in files.items()}
     storage.write(f"{folder}/{_PLAN}", json.dumps({"moves": moves, "obsolete": sorted(obsolete)}))
 
@@ -28,7 +28,7 @@ def is_planned(storage: Storage, folder: str) -> bool:
 
 
 def finish_commit(storage: Storage, folder: str) -> None:
-    """Each step can be repeated, and a file is moved only once."""
+    """Carries out the plan, if there is one. Each step can safely be repeated after a crash."""
     if plan := read_json(storage, f"{folder}/{_PLAN}"):
         moves = {name: File(f"{folder}/{path}", size) for name, (path, size) in plan["moves"].items()}
         manifest = moves.pop(MANIFEST)
@@ -60,7 +60,7 @@ def move_files(storage: Storage, folder: str, files: Mapping[str, File]) -> None
 
 
 def delete_files(storage: Storage, folder: str, names: Iterable[str]) -> None:
-    """Also deletes the folders that this leaves empty. A name cannot lead out of `folder`."""
+    """Deletes files, and the folders that this leaves empty. A name that leads out of `folder` is passed over."""
     inside = [name for name in names if not {"", ".", ".."} & set(name.split("/"))]
     in_parallel(storage.delete, [f"{folder}/{name}" for name in inside])
     for parent in reversed(_parents(inside)):
@@ -74,7 +74,7 @@ def first_damaged(storage: Storage, folder: str, sizes: Mapping[str, int]) -> st
 
 
 def read_json(storage: Storage, path: str) -> dict[str, Any] | None:
-    """None for a file that is absent, or whose writing was cut short."""
+    """The JSON object in a file. None if the file is absent, or its writing was cut short."""
     try:
         found = json.loads(storage.read(path))
     except (OSError, ValueError):

@@ -67,7 +67,7 @@ def partition_folders(path: str) -> tuple[str, str]:
 
 
 def list_files(storage: Storage, patterns: Sequence[str]) -> list[File]:
-    """In name order."""
+    """The files of some paths and patterns, in name order."""
     files: set[File] = set()
     for pattern in patterns:
         if not (found := storage.files(pattern)):
@@ -79,7 +79,7 @@ def list_files(storage: Storage, patterns: Sequence[str]) -> list[File]:
 
 
 def _refuse_table_folders(storage: Storage, files: Iterable[File]) -> None:
-    """Such a folder also holds files that were removed or never committed, and only its log says which."""
+    """Refuses a Delta table or the like. Its folder also holds files that were removed or never committed."""
     folders: set[str] = set()
     for file in files:
         folder = file.path
@@ -105,7 +105,7 @@ def _table_folder(folder: str, what: str, way_in: str) -> FeatureError:
 
 
 def inspect(storage: Storage, file: File, path: str) -> Source:
-    """`path` is the file's own, or a copy's."""
+    """Finds what a file is from its start. `path` is the file's own, or that of a copy."""
     name = shown(file.path)
     kind = file_kind(storage.read(path, START_BYTES), name)
     if kind in ("parquet", "orc"):

@@ -19,7 +19,7 @@ from ctr_features.recipe.recipe import Recipe
 
 
 class Inputs:
-    """Listing them changes nothing, so it comes before the output folder is touched."""
+    """A run's logs. Making this only lists their files, so it can come before the output folder is touched."""
 
     def __init__(self, engine: Engine, options: Options, spec: Recipe | Model, progress: Progress) -> None:
         if spec.split.holds_out and {"train", "valid"} <= options.inputs.keys():

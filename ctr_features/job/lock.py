@@ -47,7 +47,7 @@ class FolderLock:
                     self._remove(self.name)
 
     def check(self) -> None:
-        """Call before changing anything outside the run's own scratch folder."""
+        """Fails if the lock was lost. Call it before changing anything outside the run's own scratch folder."""
         if not self.storage.exists(self.mark):
             raise FeatureError(
                 f"{self._output} has been deleted, or taken over by another run while this one stood still. "

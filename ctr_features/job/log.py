@@ -39,7 +39,7 @@ class Log(ABC):
 
     @property
     def source(self) -> str:
-        """For messages."""
+        """The log's paths, as a message shows them."""
         return ", ".join(map(shown, self.paths))
 
     @cached_property

@@ -13,7 +13,7 @@ Tasks = Callable[[], tuple[int, int]]  # done, and in all, of the Spark stages n
 
 @dataclass
 class Progress:
-    """With no `tasks` it only keeps time."""
+    """Times the stages. Where an engine has set `tasks`, it also shows them on the terminal."""
 
     tasks: Tasks | None = None
     seconds: dict[str, float] = field(default_factory=dict)

@@ -61,7 +61,7 @@ def shown(path: str) -> str:
 
 
 def is_data(name: str) -> bool:
-    """As in Spark."""
+    """Whether a file or folder inside a log is part of it. The rule is Spark's."""
     return not name.startswith(("_", ".")) or "=" in name
 
 
@@ -84,7 +84,7 @@ def files_inside(path: Path) -> Iterator[Path]:
 
 
 def local_version(path: str) -> tuple[int, int] | None:
-    """A copy can keep a file's size and its time of modification, but not its time of change."""
+    """A file's size and time of change. A copy can keep the time of modification, but not that one."""
     try:
         status = os.stat(shown(path))
     except FileNotFoundError:
@@ -93,6 +93,6 @@ def local_version(path: str) -> tuple[int, int] | None:
 
 
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """A call to an object store is mostly waiting."""
+    """As `map`, on many threads, since a call to an object store is mostly waiting."""
     with ThreadPoolExecutor(16) as pool:
         return list(pool.map(function, items))

@@ -13,7 +13,7 @@ class FileWatch:
         self.versions: dict[str, Any] = {}
 
     def add(self, paths: Iterable[str]) -> None:
-        """Call before the files are first read."""
+        """Notes the files' versions. Call it before they are first read."""
         self.versions |= self._versions(list(paths))
 
     def check(self) -> None:

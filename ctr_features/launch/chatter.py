@@ -7,6 +7,6 @@ _USUAL = re.compile(r"incubator modules|log4j profile|log level|logging level|go
 
 
 def unusual_lines(held: IO[bytes]) -> list[str]:
-    """Of the file that was its standard error."""
+    """The lines worth showing, from the file that was a JVM's standard error."""
     held.seek(0)
     return [line for line in held.read().decode(errors="replace").splitlines() if not _USUAL.search(line)]

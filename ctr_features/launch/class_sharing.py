@@ -20,7 +20,7 @@ def spark_home() -> Path:
 
 
 def _archive() -> Path:
-    """It is only valid for one JVM and one set of jars."""
+    """The archive's path. It differs by JVM and by jars, as an archive suits only one set of them."""
     files = [Path(os.environ["JAVA_HOME"], "lib", "modules"), spark_home() / "jars"]
     identity = repr([(str(file), file.stat().st_mtime) for file in files])
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ctr-features")
@@ -45,13 +45,13 @@ def class_sharing_options() -> list[str]:
 
 
 def note_class_path(class_path: str) -> None:
-    """The archive is only used with the very class path that it was made with."""
+    """Records the JVM's class path, as an archive is only used with the very one that it was made with."""
     if listed := os.environ.get(_LIST_VARIABLE):
         Path(listed).with_suffix(".path").write_text(class_path)
 
 
 def archive_classes() -> None:
-    """Call after a run that succeeded. It does nothing once the archive exists."""
+    """Makes the archive, unless it exists. Call it after a run that succeeded."""
     if not (listed := os.environ.pop(_LIST_VARIABLE, None)):
         return
     print("Archiving Spark's classes, once, so that later runs start sooner.", file=sys.stderr)

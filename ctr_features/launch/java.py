@@ -17,7 +17,7 @@ _USUAL_PLACES = ["/usr/lib/jvm/*", "/Library/Java/JavaVirtualMachines/*/Contents
 
 
 def own_folder() -> Path:
-    """In the checkout or, for an installed wheel, in its environment."""
+    """Where a fetched Java is kept: in the checkout or, for an installed wheel, in its environment."""
     return (CHECKOUT if (CHECKOUT / "submit.sh").exists() else Path(sys.prefix)) / ".jdk"
 
 

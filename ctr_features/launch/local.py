@@ -39,7 +39,7 @@ _JVM_OPTIONS = [
 
 
 def local_settings(run: Options, chosen: Mapping[str, str]) -> dict[str, str]:
-    """Also sets the environment that Spark's scripts read. `chosen` are the user's own settings."""
+    """The heap and the JVM's options, given the user's `chosen` settings. It also sets Spark's environment."""
     use_java()
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")

@@ -10,7 +10,7 @@ _BUNDLED = ["jinja2", "markupsafe", "leather", "tqdm"]
 
 
 def build_zip(folder: Path) -> Path:
-    """Named by its content, so that a job never picks up another version's."""
+    """Writes the zip. It is named by its content, so that a job never picks up another version's."""
     package = Path(__file__).resolve().parents[1]
     files = {str(path.relative_to(package.parent)): path for path in package.rglob("*") if path.is_file()}
     for name in _BUNDLED:  # with their metadata, which holds their licences

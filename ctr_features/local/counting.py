@@ -102,7 +102,7 @@ def _extremes(codes: np.ndarray, lows: np.ndarray, highs: np.ndarray, size: int)
 
 
 def _running_sums(numbers: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """They start anew with each run."""
+    """Running sums that start anew with each run of the given lengths."""
     sums = numbers.cumsum()
     return sums - np.repeat((sums - numbers)[lengths.cumsum() - lengths], lengths)
 

@@ -70,7 +70,7 @@ class LocalPasses:
         self._keep(steps, [name for each in requests.values() for name in (each.input, each.part, each.identity)])
 
         def tallies(request: CountClicks, slot: int | None) -> tuple[pa.Table, int, bool]:
-            """With no slot, of all the rows under one key."""
+            """A request's tallies or, with no slot, those of all the rows under one key."""
 
             def of_chunk(chunk: Chunk) -> pa.Table:
                 keys = Factor(np.zeros(chunk.size, np.uint8), [""]) if slot is None else _kept(chunk, request.input)

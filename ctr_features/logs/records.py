@@ -108,7 +108,7 @@ class Records:
         return doubled
 
     def _quotes_every_quote(self, line: str, parsed: _Parsed) -> bool:
-        """As a writer of RFC 4180 would."""
+        """Whether each cell that holds a quote is itself quoted, as a writer of RFC 4180 would have it."""
         text = self._text(line, parsed)
         return all('"{}"'.format(cell.replace('"', '""')) in text for cell in parsed.cells if '"' in cell)
 

@@ -1,1 +1,1 @@
-"""The fitted model as plain data, and what each part of it means. Nothing here imports pyspark."""
+"""The fitted model as plain data, and what each part of it means."""

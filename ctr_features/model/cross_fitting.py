@@ -29,7 +29,7 @@ class Digest(Step):
 
 
 def hashed_pieces(value: Any) -> tuple[bytes, ...]:
-    """A list has a piece for each item, and a missing number has none."""
+    """The bytes that stand for a value in a hash. A list has a piece for each item, and None has no piece."""
     if type(value) is tuple:
         return tuple(map(_hashed_bytes, value))
     return () if value is None else (_hashed_bytes(value),)

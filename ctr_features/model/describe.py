@@ -27,7 +27,7 @@ def describe(model: Model, name: str) -> str:
         case Count():
             return f"count of {first}"
         case ClickRate():
-            return f"{'relative ' * step.relative}click rate of {first}"
+            return f"{'relative ' if step.relative else ''}click rate of {first}"
         case Scale():
             logged = f"{step.log} of {first}" if step.log else first
             return (
@@ -65,5 +65,5 @@ def leaf_rule(model: Model, leaf: Leaf, code: int) -> str:
 
 
 def _short(threshold: float) -> str:
-    """A threshold lies half a 32-bit step under XGBoost's. Below 2^24 that only shows past the sixth digit."""
+    """Prints a threshold as XGBoost has it. Ours is half a 32-bit step lower, which six digits hide."""
     return f"{threshold:.6g}" if abs(threshold) < 1e6 else f"{threshold:.12g}"

@@ -51,7 +51,7 @@ class Field:
         return self.key_indices([as_text(values[0]) if len(values) == 1 else joined(values)])[0]
 
     def key_indices(self, texts: Iterable[str]) -> list[int]:
-        """Where the field shares its group's indices."""
+        """The indices of some keys, for a field that shares its group's indices."""
         return [hash_key(f"{self.name}-{text}", self.indexing, self.size) for text in texts]
 
 

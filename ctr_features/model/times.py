@@ -30,7 +30,7 @@ _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  
 
 
 def _names(words: list[str]) -> str:
-    """Whole, or in three letters. The group is those three."""
+    """A pattern for these names, whole or in three letters. Its one group is the first three letters."""
     whole = "|".join(f"{word[:3]}(?:{word[3:]})?" for word in words)
     return f"(?=([A-Za-z]{{3}}))(?i:{whole})"
 

@@ -1,4 +1,4 @@
-"""Recipes say which features to make from which columns. Nothing here imports pyspark."""
+"""Recipes say which features to make from which columns."""
 
 import dataclasses
 import tomllib
@@ -31,7 +31,7 @@ def is_uri(path: str) -> bool:
 
 
 def recipe_text(source: str, read_uri: Callable[[str], bytes] | None = None) -> str:
-    """`source` is a built-in recipe's name, a local file, or a URI for `read_uri`."""
+    """The TOML of a built-in recipe, of a local file, or of a URI, which `read_uri` reads."""
     if source in built_in_names():
         return (resources.files(__name__) / f"{source}.toml").read_text("utf-8")
     try:
@@ -57,7 +57,7 @@ def load_recipe(source: str, overrides: Iterable[str] = (), read_uri: Callable[[
 
 
 def given_recipe(source: str, overrides: Iterable[str], read_uri: Callable[[str], bytes] | None = None) -> Recipe:
-    """In Python, a recipe may also be TOML text."""
+    """As `load_recipe`, but `source` may also be the TOML itself."""
     return parse_recipe(source, overrides) if "\n" in source else load_recipe(source, overrides, read_uri)
 
 

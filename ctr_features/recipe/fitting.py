@@ -28,7 +28,7 @@ class Answerer(Protocol):
 
 def fit_recipe(recipe: Recipe, answerer: Answerer) -> Model:
     steps: list[Step] = []
-    made = {
+    fitted = {
         c.name: FittedFeature(c.name, "key", ("number" if c.type in NUMERIC else "category", c.name))
         for c in recipe.columns
     }
@@ -45,16 +45,16 @@ def fit_recipe(recipe: Recipe, answerer: Answerer) -> Model:
         except StopIteration as finished:
             results[use.reference] = finished.value
             if len(finished.value) == 1:
-                [made[use.reference]] = finished.value
+                [fitted[use.reference]] = finished.value
 
     while waiting or asking:
         for use in list(waiting):
-            if all(name in made for name in use.inputs):
+            if all(name in fitted for name in use.inputs):
                 waiting.remove(use)
-                inputs = [made[name].value for name in use.inputs]
+                inputs = [fitted[name].value for name in use.inputs]
                 is_dense = recipe.output.indexing == "dense"
                 context = FitContext(
-                    use.reference, inputs, not required.issuperset(inputs), is_dense, steps, made, recipe
+                    use.reference, inputs, not required.issuperset(inputs), is_dense, steps, fitted, recipe
                 )
                 advance(use, use.feature.fit(context), None)
         level, asking = asking, []
@@ -87,18 +87,20 @@ def _lay_out(recipe: Recipe, results: dict[str, list[FittedFeature]], steps: dic
     fields = []
     widths: dict[str, int] = defaultdict(int)
     for use in recipe.uses:
-        for made in results[use.reference] if use.feature.field else ():
-            name, step = made.field_name or use.name, steps.get(made.value)
-            coded = step if made.form == "code" and isinstance(step, Coded) else None
-            shape = made.form, use.feature.gives == "bag", indexing
+        for fitted in results[use.reference] if use.feature.field else ():
+            name, step = fitted.field_name or use.name, steps.get(fitted.value)
+            coded = step if fitted.form == "code" and isinstance(step, Coded) else None
+            shape = fitted.form, use.feature.gives == "bag", indexing
             if indexing == "dense":
-                size = coded.size if coded else made.size
-                fields.append(Field(name, use.group, made.parts or [made.value], *shape, size, widths[use.group], []))
+                size = coded.size if coded else fitted.size
+                fields.append(
+                    Field(name, use.group, fitted.parts or [fitted.value], *shape, size, widths[use.group], [])
+                )
                 widths[use.group] += size
             else:
-                keys = _keys_ahead(name, coded) if coded else [name] * (made.form == "number")
+                keys = _keys_ahead(name, coded) if coded else [name] if fitted.form == "number" else []
                 hashed = [hash_key(key, indexing, bins) for key in keys]
-                fields.append(Field(name, use.group, [made.value], *shape, bins, 0, hashed))
+                fields.append(Field(name, use.group, [fitted.value], *shape, bins, 0, hashed))
                 widths[use.group] = bins
     if not 0 < sum(widths.values()) <= limits.WIDTH:
         raise FeatureError(

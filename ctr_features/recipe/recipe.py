@@ -196,7 +196,9 @@ class _Uses:
             self._register(Use(feature, f"{name}.*", name, inputs), name)
             return
         for spelled, reference in zip(expand(feature.columns), inputs, strict=True):
-            choices = [spelled] * feature.takes_column_name + [name] * (len(inputs) == 1) + [f"{name}.{spelled}"]
+            # The field takes the first of these names that is free.
+            choices = [spelled] if feature.takes_column_name else []
+            choices += [name, f"{name}.{spelled}"] if len(inputs) == 1 else [f"{name}.{spelled}"]
             taken = {use.name for use in self.uses if use.feature.field}
             field_name = next((choice for choice in choices if choice not in taken), choices[-1])
             self._register(Use(feature, choices[-1], field_name, [reference]), name if len(inputs) == 1 else None)

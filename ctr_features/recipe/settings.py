@@ -16,7 +16,7 @@ _TYPE_NAMES = {int: "a whole number", float: "a number", str: "a text in quotes"
 
 
 def read_table(kind: type[Settings], table: Any, place: str, **given: Any) -> Settings:
-    """`place` is the table's dotted key, and `given` are settings that do not come from the table."""
+    """Fills a dataclass from a TOML table, whose dotted key is `place`. `given` are settings from elsewhere."""
     fields = {field.name: field for field in dataclasses.fields(kind) if field.name not in given}  # type: ignore[arg-type]
     check_keys(table, fields, place)
     hints = get_type_hints(kind)

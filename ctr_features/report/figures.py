@@ -46,7 +46,7 @@ class Collisions(NamedTuple):
 
     @property
     def indices(self) -> int:
-        """That hold more than one key."""
+        """How many indices are expected to hold more than one key."""
         load = self.keys / self.size
         return round(self.size * (-math.expm1(-load) - load * math.exp(-load)))
 
@@ -239,7 +239,7 @@ def _tallies(cells: Sequence[str], labels: Sequence[str]) -> tuple[Counter[str],
 
 
 def _auc(groups: Iterable[tuple[float, int, int]]) -> float:
-    """From (score, rows, clicks). With too few of either class to tell, it is 0.5."""
+    """The AUC of groups of (score, rows, clicks). With too few of either class to tell, it is 0.5."""
     by_score: dict[float, list[int]] = {}
     for score, rows, clicks in groups:
         totals = by_score.setdefault(score, [0, 0])
@@ -253,7 +253,7 @@ def _auc(groups: Iterable[tuple[float, int, int]]) -> float:
 
 
 def _estimated_distinct(cells: Sequence[str], rows: int) -> int:
-    """By Heaps' law: distinct values grow as a power of the rows, the power being the share of them seen once."""
+    """Estimates a log's distinct values from a sample, by Heaps' law. The power is the share seen only once."""
     if not (counts := Counter(cells)):
         return 0
     seen_once = sum(count == 1 for count in counts.values())

@@ -43,7 +43,7 @@ def render(figures: Figures, manifest: Mapping[str, Any]) -> str:
 
 
 def _svg(chart: leather.Chart, width: int, height: int) -> Markup:
-    """ElementTree escapes every text in it."""
+    """The chart as SVG. It is safe as markup, since ElementTree escapes every text in it."""
     root = Element("svg", width=str(width), height=str(height), role="img")
     root.append(chart.to_svg_group(width, height))
     return Markup(tostring(root, encoding="unicode"))

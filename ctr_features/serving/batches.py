@@ -30,7 +30,7 @@ class RowError(FeatureError):
 
 
 def good_values(typed: Typed) -> Factor:
-    """Or else the error of the first bad row."""
+    """The values, unless any cell was refused. Then it raises the error of the first such row."""
     if typed.problems:
         codes = typed.values.codes
         row = int(np.isin(codes, list(typed.problems)).argmax())

@@ -64,7 +64,7 @@ def by_row(tables: Sequence[np.ndarray], codes: Sequence[np.ndarray], kind: type
 
 
 def transposed(matrix: np.ndarray) -> np.ndarray:
-    """A few columns at a time, so that they stay in the processor's cache."""
+    """The transpose, made a few columns at a time so that they stay in the processor's cache."""
     result = np.empty(matrix.shape[::-1], matrix.dtype)
     for start in range(0, len(result), 256):
         result[start : start + 256] = matrix[:, start : start + 256].T

@@ -98,7 +98,7 @@ class TextBlocks:
         return self._collected(json_rows(text_lines([block]), self._numbers_as_written, first))
 
     def _whole(self, cells: dict[str, Factor], first: int, block: bytes) -> RawRows:
-        """Of a block in which every line is a row."""
+        """The rows of a block in which every line is a row."""
         lines, size = cache(block.splitlines), len(next(iter(cells.values())).codes)
         return RawRows(self.source, size, cells, lambda row: (first + row, lines()[row].decode()))
 

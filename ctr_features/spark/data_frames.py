@@ -63,7 +63,7 @@ def fit(data: DataFrame, recipe: Recipe) -> tuple[Model, TableFrames, dict[str, 
 
 
 def frozen(tables: TableFrames) -> dict[str, DataFrame]:
-    """Cut off from their source, which may change or go."""
+    """Copies of the tables that no longer depend on their source, which may change or be deleted."""
     return {
         name: table.checkpoint() if table.sparkSession.sparkContext.getCheckpointDir() else table.localCheckpoint()
         for name, table in tables.items()
@@ -85,7 +85,7 @@ def transform(data: DataFrame, model: Model, tables: TableFrames, formats: Seque
 
 
 def _in_session(spark: SparkSession, table: DataFrame) -> DataFrame:
-    """A model may have been fitted or loaded in another session. A union belongs to its first part's."""
+    """The table in the given session, as it may come from another. A union takes its first part's session."""
     return spark.range(1).select(*(F.lit(None).alias(name) for name in table.columns)).limit(0).union(table)
 
 

@@ -61,7 +61,7 @@ class Cluster:
 
     @cached_property
     def cores(self) -> int:
-        """Executors may still be starting, so those asked for count too."""
+        """How many tasks can run at once, counting executors that are still starting."""
         setting: Any = self.spark.sparkContext.getConf().get
         asked = int(setting("spark.executor.instances", "0")) * int(setting("spark.executor.cores", "1"))
         return max(self.spark.sparkContext.defaultParallelism, 0 if self.is_local else asked)
@@ -72,7 +72,7 @@ class Cluster:
 
     @contextmanager
     def adapting(self) -> Iterator[None]:
-        """For a user's own query, which Spark plans better as it runs."""
+        """Turns adaptive execution on, for a user's own query."""
         self.spark.conf.set(_ADAPTIVE, "true")
         try:
             yield

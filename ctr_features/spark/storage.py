@@ -15,7 +15,7 @@ _COPY_BUFFER = 1 << 20
 
 
 def unglobbed(path: str) -> str:
-    """Spark's readers take every path for a pattern."""
+    """Escapes a path, as Spark's readers take every path for a pattern."""
     return "".join(f"\\{character}" if character in "\\*?[]{}" else character for character in path)
 
 

@@ -45,7 +45,7 @@ def open_tables(spark: SparkSession, model: Model, folder: str) -> dict[str, Dat
 
 
 def _read_every_page(tables: TableFrames, folder: str) -> None:
-    """Parquet's own checksums are all that a model of format 1 has."""
+    """Has Parquet verify its page checksums, which are the only ones that a model of format 1 has."""
     for name, table in tables.items():
         try:
             table.write.mode("overwrite").format("noop").save()

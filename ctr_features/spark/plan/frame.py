@@ -58,7 +58,7 @@ class Frame:
         watched: Sequence[str] = (),
         watch: Callable[[DataFrame, list[str]], DataFrame] | None = None,
     ) -> DataFrame:
-        """Each expression under its name, which is never a user's.
+        """Computes each expression under its name. The names go into SQL, so none may be a user's.
 
         `watch` may observe the rows through `watched`, before the last projection.
         """

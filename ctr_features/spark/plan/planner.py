@@ -160,7 +160,10 @@ class Planner:
         return self.spent + _cost(expressions) + len(expressions) + more > _METHOD_BUDGET
 
     def _next_fence(self, shared: Sequence[str] = ()) -> str:
-        """Always 0. Spark gives a variable to what it finds twice outside any branch, as `shared` is here."""
+        """An expression that is always 0, and keeps its projection out of whole-stage code.
+
+        It names each of `shared` twice, as Spark computes an expression only once if it finds it twice.
+        """
         never = f"{_NEVER} AND {sql.call('hash', [*shared, *shared])} = 0" if shared else _NEVER
         return f"IF({never}, {_UNCOMPILABLE}, {'_fence' if self.is_fenced else 0})"
 

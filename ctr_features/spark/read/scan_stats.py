@@ -33,7 +33,7 @@ class FileSplit(NamedTuple):
 
 
 def note_sql(reading: Reading) -> str:
-    """The kind of row; its partition, negated for an unusual line; and, on a split's first row, the split."""
+    """A row's note: its kind, its partition (negated if the line is unusual), and on a first row its split."""
     rows, origin, is_unusual = reading
     labels = [(f"{rows.signed_label} = {label}", f"'{kind}'") for label, kind in _LABEL_KINDS.items()]
     kind = first_kind(rows.checks, sql.case(labels, f"'{_UNLABELLED}'"))

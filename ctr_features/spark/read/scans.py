@@ -37,7 +37,7 @@ class Scan:
     name: str
 
     def cells(self, spec: Spec, all_usual: bool) -> Cells:
-        """`all_usual` says that an earlier pass found no bad row and no unusual line, which spares this one looking."""
+        """Each row's cells. With `all_usual`, an earlier pass found no bad row or quote, so none is looked for."""
         text, line = fresh_name(), fresh_name()
         extra = [F.expr("CAST(struct(*) AS STRING)").alias(text), F.expr(POSITION).alias(line)]
         data, cells = table_cells(self.data, self.name, spec.input, (column.name for column in spec.columns), extra)

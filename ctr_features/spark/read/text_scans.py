@@ -80,7 +80,7 @@ class DelimitedScan(TextScan):
         return f"{is_blank} OR {line} < {self.layout.top} AND input_file_block_start() = 0"
 
     def divided(self, frame: Frame, text: str, is_unusual: str) -> tuple[dict[str, Cell], list[Check]]:
-        """`split` on one plain character is faster than Spark's CSV reader, and keeps the line for messages."""
+        """The line's cells, by `split`. That is faster than Spark's CSV reader, and keeps the line for messages."""
         layout, checks = self.layout, self._line_checks(frame, text)
         arguments = [text, sql.literal(layout.dialect.separator_pattern)]
         if is_unusual == "false":  # every line is known to be whole, so the cells after the last in use stay joined
@@ -112,7 +112,7 @@ class DelimitedScan(TextScan):
         return self._is_short_and(text, self.layout.dialect.empty_row_pattern(self.layout.width))
 
     def _is_short_and(self, text: str, pattern: str) -> str:
-        """The cheap tests spare nearly every line the pattern."""
+        """Whether a line is short and matches a pattern. Nearly every line fails the first test, which is cheap."""
         longest = (2 + len(self.layout.dialect.separator)) * self.layout.width + 8
         is_short = f"octet_length({text}) <= {longest} OR startswith({text}, ' ')"
         return f"(({is_short}) AND {sql.matches(text, pattern)})"

@@ -135,7 +135,7 @@ def _is_whole(number: str) -> str:
 
 
 def _is_printable(fraction: str) -> str:
-    """With no exponent. Only fractions of over 15 digits have 15 before the point."""
+    """Whether a fraction can be printed with no exponent."""
     return f"(abs({fraction}) >= {sql.double(values.SMALLEST_FRACTION)} AND abs({fraction}) < 1e15D)"
 
 

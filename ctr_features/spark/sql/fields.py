@@ -97,7 +97,7 @@ class Fields:
         return self.let(f"transform({counts}, p -> named_struct('i', p.i, 'v', {value}))", PAIRS)
 
     def _entry(self, field: Field, step: Dictionary, form: TokenFormat | None) -> str:
-        """A kept value's token or, with no form, its index."""
+        """Looks up a kept value's token or, if `form` is None, its index."""
         table = self._entry_table(form and form.has_value)
         table.members[step.slot] = _Member(field, step, form or TokenFormat("", 0))
         return self.values.look_up(step, table.build, "string" if form else "int")

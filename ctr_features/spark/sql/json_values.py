@@ -52,7 +52,7 @@ def as_string(value: str, is_item: bool) -> str:
 
 
 def unmarked(text: str) -> str:
-    """For a message. Inside an array or an object, Spark prints the mark as an escape."""
+    """A value without its marks, for a message. Inside an array or an object, Spark prints them as escapes."""
     return f"regexp_replace({text}, {sql.literal(_ANY_MARK)}, '')"
 
 

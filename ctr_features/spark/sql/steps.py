@@ -76,7 +76,7 @@ class Values:
         return entry
 
     def _digest(self, *names: str) -> str:
-        """A text's 64-bit hash stands for it in look-ups and flags, as texts are slow to copy and compare."""
+        """The 64-bit hash of some values. It stands for them in look-ups and flags, as texts are slow to copy."""
         return self.rows.frame.let(sql.call("xxhash64", map(self.text, names)), "bigint")
 
     def _flag(self, name: str) -> str:
@@ -130,7 +130,7 @@ class Values:
 
 
 def table_key(slot: str = "slot", digest: str = "xxhash64(value)") -> str:
-    """By default, of a table's row."""
+    """The key that a look-up joins on. With no arguments, the key of a row of the table."""
     return f"({digest} ^ {slot})"
 
 
