@@ -42,8 +42,9 @@ def follow(tmp_path, monkeypatch):
     return run_page
 
 
-def test_the_readme(follow, tmp_path):
+def test_the_readme(follow, tmp_path, capfd):
     follow("README.md")
+    assert not re.search("WARN|incubator|log level|tasks", "".join(capfd.readouterr()))
     assert manifest(tmp_path / "out")["sets"]["valid"]["written"] == 4000
 
 

@@ -164,6 +164,7 @@ def test_lists_and_leaks(tmp_path):
         ("click~~site\n0~~a\n1~~b\n", ["--separator", "~~"], 2),
         ("0,1,2\n0,a,b\n1,c,d\n", [], 2),
         ('Report,,\n,,\nclick,weekday,"when\nshown"\n0,a,2024-01-01\n1,b,2024-01-02\n', [], 2),
+        ('{"click": 1, "a": {"b": 1}, "c": 1}\n{"click": 0, "a": "none", "c": {}}\n', [], 2),
         ("click,a,A,x1..x3,b\n0,1,2,3,4\n1,1,2,3,5\n", [], 2),
     ],
 )
@@ -194,3 +195,13 @@ def test_the_sample_spans_the_files_and_each_large_file(tmp_path, monkeypatch):
         write_csv(tmp_path / f"dt=2024-01-0{day}/part.csv", rows)
     recipe = parse_recipe(draft([str(tmp_path)]))
     assert (recipe.input.null_values, recipe.input.time) == (["-"], "dt")
+
+
+def test_one_odd_cell_does_not_change_a_columns_kind(tmp_path):
+    kinds, _, _ = drafted(
+        tmp_path,
+        at=["0000-00-00 00:00:00", *(f"2024-01-01 10:{n:02d}:00" for n in range(59))],
+        timestamp=[0, *range(1714557600, 1714557659)],
+        amt=[1e300, *(n + 0.5 for n in range(59))],
+    )
+    assert kinds == {"at": ["Hour", "Weekday"], "timestamp": ["Hour", "Weekday"], "amt": ["Buckets"]}

@@ -2,6 +2,8 @@
 
 import pickle
 import re
+from datetime import date, datetime
+from decimal import Decimal
 
 import pandas as pd
 import polars as pl
@@ -58,6 +60,7 @@ def test_it_saves_as_an_ordinary_model_and_pickles(run, small, tmp_path):
     [
         (lambda frame: frame.assign(views=[1, "many"] * 200), [], "The frame, row 1: column 'views': 'many'"),
         (lambda frame: frame.drop(columns="click"), [], "'click' is not there"),
+        (lambda frame: pd.concat([frame, frame.site], axis=1), [], "2 columns named 'site'"),
         (lambda frame: frame.head(0), [], "no rows to train on"),
         (lambda frame: frame, ["split.valid_fraction=0.2"], "split the frame yourself"),
     ],
@@ -65,3 +68,28 @@ def test_it_saves_as_an_ordinary_model_and_pickles(run, small, tmp_path):
 def test_mistakes_are_clear(small, change, settings, message):
     with pytest.raises(FeatureError, match=message):
         ctr_features.fit(SMALL_RECIPE, change(pd.DataFrame(small.rows)), settings)
+
+
+@pytest.mark.parametrize(
+    ("kind", "cells"),
+    [
+        ("text", [Decimal("1.5"), Decimal("2.25")]),
+        ("text", [2.5, True]),
+        ("time", [date(2024, 1, 1), datetime(2024, 1, 1, 7)]),
+    ],
+)
+def test_a_cell_of_an_object_column_is_read_apart_from_its_neighbours(kind, cells):
+    feature = "hour" if kind == "time" else "hashed"
+    recipe = f'columns.c = "{kind}"\nfeatures.f = {{ kind = "{feature}", columns = ["c"] }}'
+    rows = [{"label": label, "c": cell} for label, cell in enumerate(cells)]
+    encoder = ctr_features.fit(recipe, pd.DataFrame(rows))
+    in_polars = pl.DataFrame([pl.Series("label", [0, 1], pl.Int128), pl.Series("c", cells, pl.Object)])
+    assert encoder.lines(pd.DataFrame(rows)) == encoder.lines(in_polars) == list(map(encoder.line, rows))
+
+
+@pytest.mark.parametrize("rows", [3, 99])
+def test_a_time_that_stands_for_infinity_is_refused(rows):
+    times = pa.array([*range(rows - 1), 2**63 - 1], pa.timestamp("us"))
+    table = pa.table({"label": [n % 2 for n in range(rows)], "at": times})
+    with pytest.raises(FeatureError, match=f"row {rows - 1}: column 'at': a time outside the years 1 to 9999"):
+        ctr_features.fit('columns.at = "time"\nfeatures.f = { kind = "hour", columns = ["at"] }', table)

@@ -12,7 +12,8 @@ from ctr_features.model.schema import Column, Input
 from ctr_features.model.values import DECIMAL, grouped_pattern, value_reader
 
 _is_marker = re.compile(
-    r"|-+|\?+|\.|—|–|\\N|\(?(null|none|nil|n\.?a\.?|nat|#?n/a|<na>|missing|unknown|undefined|blank|not set)\)?|#.+[!?]",
+    r"|-+|\?+|\.|—|–|\\N|\(?(null|none|nil|n\.?a\.?|nat|#?n/a|<na>|missing|unknown|undefined|blank|not set)\)?|#.+[!?]"
+    r"|0000-00-00( 00:00:00)?",
     re.IGNORECASE,
 ).fullmatch
 _ALWAYS_MISSING = {"\\N"}
@@ -70,7 +71,7 @@ def with_notation(settings: Input, columns: Sequence[Cells]) -> tuple[Input, str
 
 def _null_markers(cells: Cells) -> Iterable[str]:
     """Among words a marker may be a value, as NA is Namibia. Among numbers or dates it cannot be."""
-    words = [text for text in cells.texts if not _is_numeric(text)]
+    words = [text for text in cells.texts if is_null_marker(text) or not _is_numeric(text)]
     markers, strays = list(filter(is_null_marker, words)), [word for word in words if not is_null_marker(word)]
     others = sum(cell is not None and cell != "" for cell in cells.counts) - len(words)
     are_strays_markers = others > 20 * len(strays) and len(strays) <= _MOST_STRAY_WORDS

@@ -40,7 +40,7 @@ def guess_column(cells: Cells, settings: Input) -> Guess:
     if not is_padded and (integers := cells.read_as(Column(name, "integer"), settings)):
         return _guess_integers(cells, integers)
     numbers = None if is_padded or names.names_an_id(name) else cells.read_as(Column(name, "number"), settings)
-    if numbers and max(map(abs, numbers)) < 2**53:  # a greater one is a long id
+    if numbers and median_low(map(abs, numbers)) < 2**53:  # greater ones are long ids
         return Guess(Column(name, "number"), "amount", f"from {min(numbers):g} to {max(numbers):g}")
     if listed := _guess_list(cells, texts, settings):
         return listed

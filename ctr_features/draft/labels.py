@@ -71,7 +71,8 @@ def _likeliest(columns: Sequence[Cells], binary: list[Cells], settings: Input, l
         return binary[0]
     listed = ", ".join(cells.name for cells in binary[:20])
     found = f"Several columns could be: {listed}" if binary else "No column holds 0/1, true/false or -1/1"
-    raise FeatureError(f"Which column of {log} is the label? {found}. Name it with --label.")
+    choices = f"as column1 to column{len(columns)}" if settings.names else "as the header has it"
+    raise FeatureError(f"Which column of {log} is the label? {found}. Name it with --label, {choices}.")
 
 
 def _is_numeric(cells: Cells, settings: Input) -> bool:

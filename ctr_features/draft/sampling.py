@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -18,13 +18,14 @@ from ctr_features.errors import FeatureError
 from ctr_features.job.storage import files_inside, local_matches
 from ctr_features.logs.heads import head_lines
 from ctr_features.logs.json_lines import NOT_JSON, json_object
-from ctr_features.logs.kinds import START_BYTES, file_kind, unreadable
+from ctr_features.logs.kinds import START_BYTES, file_kind
 from ctr_features.logs.layout import Layout, is_json_log
 from ctr_features.logs.names import dotted_names
 from ctr_features.logs.records import SEPARATORS
 from ctr_features.logs.streams import text_chunks, text_lines
 from ctr_features.logs.text_rows import delimited_rows, file_dialect
 from ctr_features.model.schema import Input, fold_name
+from ctr_features.serving.factors import python_values
 
 _BYTES, _CELLS, _FILES = 16 << 20, 2_000_000, 24  # in all
 _PLACES = 8  # in one large file
@@ -109,8 +110,8 @@ def _typed_columns(sample: Sample, file: Path, kind: str) -> dict[str, Sequence[
         total, most = dataset.count_rows(), max(100, _CELLS // sample.files // len(dataset.schema))
         sample.is_whole &= total <= most
         table = dataset.take(_spread(total, most)) if total <= 50 * most else dataset.head(most)
-    except (OSError, pa.ArrowException):
-        raise unreadable(str(file)) from None
+    except (OSError, pa.ArrowException) as error:
+        raise FeatureError(f"{file} cannot be read: {str(error).splitlines()[0]:.200}. Export it again.") from None
     while any(pa.types.is_struct(each.type) for each in table.schema):
         table = table.flatten()
     columns: dict[str, Sequence[Any]] = {}
@@ -119,7 +120,7 @@ def _typed_columns(sample: Sample, file: Path, kind: str) -> dict[str, Sequence[
             column = column.cast(pa.timestamp("s", column.type.tz and "UTC"), safe=False)
         if not (is_usable := _is_usable(column.type)):
             sample.unusable[name] = f"no feature takes its type, {column.type}"
-        columns[name] = list(map(_hashable, column.to_pylist())) if is_usable else [None] * len(table)
+        columns[name] = list(map(_hashable, python_values(column))) if is_usable else [None] * len(table)
     return columns
 
 
@@ -202,10 +203,11 @@ def _later_lines(file: Path, size: int) -> list[str]:
 
 
 def _json_columns(sample: Sample, source: str, lines: list[str], later: list[str]) -> dict[str, Sequence[Any]]:
-    rows = []
+    rows, objects = [], set[str]()
     for number, line in enumerate(chain(lines, later), 1):
         if (found := json_object(line)) is not None:
             rows.append(dotted_names(found))
+            objects.update(_object_names(found))
         elif line.strip() and number <= len(lines):
             sample.bad_rows.append(f"{source}, line {number}: the line {NOT_JSON}")
     columns: dict[str, list[Any]] = defaultdict(lambda: [None] * len(rows))
@@ -215,4 +217,12 @@ def _json_columns(sample: Sample, source: str, lines: list[str], later: list[str
                 columns[name][number] = _hashable(cell)
         if len(columns) > limits.COLUMNS:
             break
+    sample.unusable |= dict.fromkeys(objects & columns.keys(), "in some rows it is an object")
     return dict(columns)
+
+
+def _object_names(found: dict[str, Any], outer: str = "") -> Iterator[str]:
+    for key, value in found.items():
+        if isinstance(value, dict):
+            yield outer + key
+            yield from _object_names(value, f"{outer}{key}.")

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import date
+from itertools import islice
 from typing import NamedTuple
 
 from ctr_features.draft import names
@@ -58,7 +59,7 @@ def find_times(cells: Cells, settings: Input) -> Times | None:
     filled = (
         cell for cell in cells.counts if cell is not None and str(cell).strip() not in ("", *settings.null_values)
     )
-    first = next(filled)
+    first = max(islice(filled, 5), key=lambda cell: len(str(cell)))  # a time that was never set may be 0
     if iso := readings(["iso"]):
         return iso[0]
     text = str(first).strip()
@@ -88,7 +89,7 @@ def _numbered(cells: Cells, found: list[Times]) -> Times | None:
     """A number is a time by its name or, failing that, if all of them fall in a few recent years."""
     name = cells.name
     for times in found:
-        first, last = min(times.values), max(times.values)
+        first, last = min((time for time in times.values if time > 0), default=0), max(times.values)
         if names.has_word(name, names.TIME) and not names.names_an_id(name) and _YEAR_1990 < first <= last < _YEAR_2040:
             return times
         says_otherwise = names.names_an_id(name) or names.names_an_amount(name) or names.names_a_category(name)

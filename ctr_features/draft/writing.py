@@ -55,7 +55,8 @@ def draft(
     if times and times[0].role == "time":
         guesses = [_unused(g, "the day of the rows' time") if _is_folder_date(g, sample) else g for g in guesses]
     if all(guess.role in ("id", "unused") for guess in guesses):
-        raise FeatureError(f"No column of {log} can be made into a feature. Check its header, and try --separator.")
+        why = "".join(f" {guess.column.name}: {guess.comment}." for guess in guesses[:3])
+        raise FeatureError(f"No column of {log} can be made into a feature.{why} Check its header, or try --separator.")
     ids = [guess.column.name for guess in guesses if guess.role == "id"]
     settings = replace(settings, ids=ids, time=times[0].column.name if times else None)
 

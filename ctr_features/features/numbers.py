@@ -87,7 +87,7 @@ class Number(Feature):
 def _check_not_flattened(context: FitContext, summary: Summary, factor: float) -> None:
     extreme = max(summary.low, summary.high, key=abs)
     if 0 < summary.typical < _FLAT * abs(extreme) and summary.typical * factor < _FLAT:
-        marker = f"{extreme:.0f}" if extreme.is_integer() and abs(extreme) < 2**53 else repr(extreme)
+        marker = str(min(int(extreme), 2**63 - 1)) if extreme.is_integer() and abs(extreme) <= 2**63 else repr(extreme)
         raise FeatureError(
             f"features.{context.name}: beside the value {marker}, usual ones such as {summary.typical:g} would all be "
             f"scaled to the same number. If it means 'missing', list \"{marker}\" in input.null_values. "

@@ -51,7 +51,7 @@ def _start_jvm(conf: SparkConf, is_verbose: bool) -> Any:
         try:
             return launch_gateway(conf, {"stderr": None if is_verbose else held})
         except PySparkRuntimeError as error:
-            said = " ".join(unusual_lines(held)[:3]) or "It gave no reason"
+            said = " ".join(unusual_lines(held)[:1]).rstrip(".") or "it gave no reason"
             raise FeatureError(
                 f"Spark's JVM did not start: {said}. Check SPARK_DRIVER_MEMORY and JAVA_HOME."
             ) from error

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from ctr_features.errors import FeatureError
 from ctr_features.job.files import Source
 from ctr_features.job.storage import shown
 from ctr_features.logs.kinds import unreadable
@@ -67,7 +68,12 @@ class TypedFile:
     def _blamed(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, pa.ArrowException):
+        except (OSError, pa.ArrowException) as error:
+            if "nanosecond" in str(error):
+                raise FeatureError(
+                    f"{self.source.name} has a time outside the years 1678 to 2261, which only Spark reads from ORC. "
+                    "Add --engine spark, or save the file as Parquet."
+                ) from None
             raise unreadable(self.source.name) from None
 
 

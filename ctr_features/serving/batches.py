@@ -42,7 +42,6 @@ class Columns:
     """A list of dicts, a pandas or Polars frame, an Arrow table, or the cells of some `RawRows`."""
 
     def __init__(self, rows: Any, wanted: Sequence[str]) -> None:
-        rows = rows.to_arrow() if hasattr(rows, "to_arrow") else rows
         self.rows = pa.table(rows) if isinstance(rows, pa.RecordBatch) else rows
         self.names = self.rows.column_names if isinstance(self.rows, pa.Table) else getattr(rows, "columns", None)
         self.ready: dict[str, Any] = {}
@@ -70,6 +69,8 @@ class Columns:
             if not required and not any(fold_name(name).startswith(fold_name(str(key))) for key in set().union(*rows)):
                 return pa.nulls(self.size, pa.int8())
         elif path := find_path(dict.fromkeys(self.names), name, "The batch"):
+            if (count := list(self.names).count(path[0])) > 1:
+                raise FeatureError(f"The batch has {count} columns named {name!r}. Rename all but one.")
             return rows[path[0]]
         elif outer := next((key for key in self.names if is_inside(name, key)), None):
             rows = [{outer: cell} for cell in distinct_cells(rows[outer]).expanded()]

@@ -13,7 +13,7 @@ from ctr_features.errors import FeatureError
 from ctr_features.model.schema import Column, Input
 from ctr_features.model.steps import Function
 from ctr_features.model.values import has_number_marks, null_numbers, value_reader
-from ctr_features.serving.factors import Factor
+from ctr_features.serving.factors import Factor, python_values
 
 _PLAIN_TEXTS = {
     "integer": (r"^-?[0-9]{1,18}$", pa.int64()),
@@ -24,6 +24,8 @@ _FEWEST_FOR_ARROW = 32  # distinct cells. For fewer, its calls take longer than 
 _ARROW_TYPES: dict[frozenset[type], pa.DataType] = {
     frozenset([kind]): arrow for kind, arrow in ((str, pa.string()), (int, pa.int64()), (float, pa.float64()))
 }
+_POLARS_OWN_TYPES = "Object", "Int128", "UInt128"
+_FIRST_SECOND, _LAST_SECOND = -62135596800, 253402300799  # of the years 1 to 9999
 NOT_ARROW = pa.ArrowException, TypeError, ValueError, OverflowError
 
 
@@ -33,21 +35,33 @@ class Typed(NamedTuple):
 
 
 def distinct_cells(cells: Any) -> Factor:
-    """`cells` are a sequence, a pandas series or an Arrow array."""
+    """`cells` are a sequence, a pandas or Polars series, or an Arrow array."""
+    if hasattr(cells, "to_arrow"):
+        cells = cells.to_list() if str(cells.dtype) in _POLARS_OWN_TYPES else cells.to_arrow()
     try:
-        if isinstance(cells, list | tuple):  # Arrow would turn mixed values, such as 1 and True, into one type
-            cells = pa.array(cells, _ARROW_TYPES[frozenset(map(type, cells)) - {type(None)} or frozenset([str])])
-        array = cells if isinstance(cells, pa.ChunkedArray | pa.Array) else pa.array(cells)
+        array = _as_arrow(cells)
         if pa.types.is_dictionary(array.type):
             array = array.cast(array.type.value_type)
         if pa.types.is_timestamp(array.type):
-            array = array.cast(pa.timestamp("us"), safe=False) if array.type.unit == "ns" or array.type.tz else array
+            array = array.cast(pa.timestamp("us" if array.type.unit == "ns" else array.type.unit), safe=False)  # in UTC
         encoded = pc.dictionary_encode(array, "encode")
         if isinstance(encoded, pa.ChunkedArray):  # its chunks share one dictionary
             encoded = encoded.combine_chunks()
         return Factor(encoded.indices.to_numpy(), encoded.dictionary)
     except (*NOT_ARROW, KeyError):
-        return Factor.of_rows(cells.to_pylist() if isinstance(cells, pa.ChunkedArray | pa.Array) else list(cells))
+        return Factor.of_rows(python_values(cells) if isinstance(cells, pa.ChunkedArray | pa.Array) else list(cells))
+
+
+def _as_arrow(cells: Any) -> pa.Array | pa.ChunkedArray:
+    """Fails on mixed Python values, such as 1 and True, which Arrow would turn into one type."""
+    if isinstance(cells, pa.ChunkedArray | pa.Array):
+        return cells
+    if isinstance(cells, list | tuple):
+        return pa.array(cells, _ARROW_TYPES[frozenset(map(type, cells)) - {type(None)} or frozenset([str])])
+    array = pa.array(cells)
+    if str(cells.dtype) == "object" and array.type not in (pa.string(), pa.int64(), pa.null()):
+        raise TypeError
+    return array
 
 
 def read_each(cells: Factor, read: Function) -> Typed:
@@ -99,7 +113,10 @@ class ColumnReader:
         if pa.types.is_string(kind) or pa.types.is_large_string(kind):
             return self._plain_texts(cells.cast(pa.string()))
         if pa.types.is_timestamp(kind) and wanted == "time":
-            return pc.floor_temporal(cells, unit="second").cast(pa.timestamp("s")).cast(pa.int64())
+            ticks = cells.cast(pa.int64()).fill_null(0).to_numpy()
+            seconds = ticks // {"s": 1, "ms": 10**3, "us": 10**6}[kind.unit]
+            is_plain = pc.and_(cells.is_valid(), (seconds >= _FIRST_SECOND) & (seconds <= _LAST_SECOND))
+            return _only(pa.array(seconds), is_plain)
         if pa.types.is_signed_integer(kind) and self._has_plain_numbers and wanted in ("text", "integer", "number"):
             return cells.cast(pa.string() if wanted == "text" else _PLAIN_TEXTS[wanted][1], safe=False)
         if pa.types.is_float64(kind) and self._has_plain_numbers and wanted == "number":

@@ -32,7 +32,9 @@ class Factor:
     def listed(self) -> Sequence[Any]:
         """The distinct values as Python's own."""
         distinct = self.distinct
-        return distinct.tolist() if isinstance(distinct, np.ndarray | pa.Array) else distinct
+        if isinstance(distinct, pa.Array):
+            return python_values(distinct)
+        return distinct.tolist() if isinstance(distinct, np.ndarray) else distinct
 
     def texts(self) -> pa.Array:
         """The distinct values as `as_text` spells them."""
@@ -69,6 +71,27 @@ class Factor:
         if isinstance(distinct, np.ndarray | pa.Array):
             return distinct.take(codes)
         return list(map(distinct.__getitem__, codes.tolist()))
+
+
+class _OutOfRange:
+    """A time or a date that Python cannot hold. No column takes it."""
+
+    def __repr__(self) -> str:
+        return "a time outside the years 1 to 9999"
+
+
+def python_values(array: pa.Array | pa.ChunkedArray) -> list[Any]:
+    try:
+        return array.to_pylist()
+    except (OverflowError, ValueError):
+        return [_python_value(each) for each in array]
+
+
+def _python_value(scalar: pa.Scalar) -> Any:
+    try:
+        return scalar.as_py()
+    except (OverflowError, ValueError):
+        return _OutOfRange()
 
 
 def objects(values: Sequence[Any]) -> np.ndarray:
