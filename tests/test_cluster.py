@@ -23,6 +23,7 @@ from ctr_features.recipe import load_recipe
 from tests.helpers import ROOT, lines, manifest, read_csv, small_rows, write, write_csv
 
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"  # these processes are short-lived, and share two cores
+pytestmark = pytest.mark.only_on("local")  # the engine whose output the cluster's is compared with
 
 
 def free_port():
@@ -176,7 +177,7 @@ def criteo(cluster):
     assert "count:" not in driver.log.read_text()
     kill_tree(wait_for(training)[0])
     assert "train trees:" not in driver.log.read_text()
-    wait_for(lambda: list(output.glob("_unfinished/scratch/*/counts/whole")) and is_half_done())
+    wait_for(lambda: list(output.glob("_unfinished/scratch/*/counts/part-*")) and is_half_done())
     cluster.executors()[0].kill()
     assert not (output / "train").exists()
     finish(driver)

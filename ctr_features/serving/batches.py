@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
-from operator import itemgetter
+from functools import partial, reduce
+from operator import iadd, itemgetter
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from ctr_features.model.schema import fold_name
 from ctr_features.model.steps import Function
 from ctr_features.serving.cells import NOT_ARROW, Typed, distinct_cells
 from ctr_features.serving.factors import Factor
+from ctr_features.serving.programs import picker
 from ctr_features.serving.rows import find_cell, no_column
 
 _ROWS_IN_CACHE = 512
@@ -95,14 +96,15 @@ def row_by_row(function: Function, rows: Iterable[Any]) -> list[Any]:
 def _arrow_columns(rows: Sequence[dict], names: Sequence[str]) -> dict[str, pa.ChunkedArray]:
     """Those that are all text or all integers. Taking a few rows at a time keeps their dicts in the cache."""
     chunks: dict[str, list[pa.Array]] = {name: [] for name in names}
+    cells_of = picker(names)
     for start in range(0, len(rows), _ROWS_IN_CACHE):
-        try:  # a name is repeated so that even one column comes as a tuple
-            some = zip(*map(itemgetter(*names, names[0]), rows[start : start + _ROWS_IN_CACHE]), strict=True)
+        try:
+            flat: list[Any] = reduce(iadd, map(cells_of, rows[start : start + _ROWS_IN_CACHE]), [])
         except KeyError:
             return {}
-        for name, cells in zip(names, some, strict=False):
+        for place, name in enumerate(names):
             try:
-                chunks[name].append(pa.array(cells))
+                chunks[name].append(pa.array(flat[place :: len(names)]))
             except NOT_ARROW:
                 chunks[name].append(pa.array([], pa.binary()))  # of no use, so the column is left out below
     columns = {}
