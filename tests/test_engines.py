@@ -150,3 +150,13 @@ def test_arrow_reads_json_only_where_python_would_read_the_same():
             for name, expected in cells_by_column([row.cells for row in rows], layout).items():
                 assert list(map(read, cells[name].expanded())) == list(map(read, expected)), block
     assert taken > 30
+
+
+def test_small_files_make_few_parts_and_keep_their_own_names_for_bad_rows(run_on, small, tmp_path):
+    for number in range(40):
+        rows = small.rows[10 * number : 10 * number + 10]
+        write_csv(tmp_path / f"{number:02d}.csv", rows + [rows[0] | {"views": "many"}] * (number == 17))
+    output = run_on("local", "run", "--recipe", small.recipe, "--train", tmp_path, "--bad-rows=skip")
+    assert len(list((output / "train").iterdir())) == 1 and lines(output / "train") == lines(small.output / "train")
+    [bad] = map(json.loads, lines(output / "rejected/train.jsonl"))
+    assert (bad["file"], bad["line"]) == (str(tmp_path / "17.csv"), 12)

@@ -10,6 +10,7 @@ from ctr_features.errors import FeatureError
 from ctr_features.job.files import Source, inspect, list_files
 from ctr_features.job.storage import File, Storage, in_parallel, shown
 from ctr_features.logs.names import is_inside
+from ctr_features.logs.text_rows import BadRow
 from ctr_features.model.schema import Input, Spec, fold_name
 
 
@@ -18,14 +19,6 @@ class RowCounts(NamedTuple):
     rejected: int
     headings: int  # the titles and headers that were dropped
     labels: set[int]  # which of 1, 0 and -1 occur
-
-
-class BadRow(NamedTuple):
-    file: str
-    line: int
-    reason: str
-    text: str
-    unit: str = "line"  # in a Parquet file, `line` counts rows
 
 
 class Log(ABC):

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ctr_features.errors import FeatureError
-from ctr_features.job.log import BadRow
 from ctr_features.local.chunks import UNLABELLED, Chunk
 from ctr_features.local.spill import Spill
+from ctr_features.logs.text_rows import BadRow
 from ctr_features.model.schema import Spec
 from ctr_features.model.values import UNLABELLED_COMPLAINT, label_reader
 from ctr_features.serving.cells import ColumnReader, read_each
 from ctr_features.serving.factors import Factor
-from ctr_features.serving.text_blocks import RawRows
+from ctr_features.serving.raw_rows import RawRows
 
 
 class Checked(NamedTuple):
@@ -30,17 +30,14 @@ class Checker:
         self._read_label = label_reader(spec.input)
 
     def __call__(self, raw: RawRows) -> Checked:
-        no_labels = Factor(np.zeros(raw.size, np.uint8), [None])
+        no_labels = Factor.constant(None, raw.size)
         labels = read_each(raw.cells.get(self._label, no_labels), self._signed_label)
         columns = {name: read(raw.cells[name]) for name, read in self._readers.items()}
         reasons: dict[int, str] = {}  # by row, its first problem
         for values, problems in (labels, *columns.values()):
             for row in np.flatnonzero(np.isin(values.codes, list(problems))).tolist() if problems else ():
                 reasons.setdefault(row, problems[values.codes[row]].removesuffix("."))
-        bad_rows = [BadRow(raw.source, row.number, row.problem or "", _legible(row.text)) for row in raw.bad_rows]
-        for row, reason in reasons.items():
-            line, text = raw.place(row)
-            bad_rows.append(BadRow(raw.source, line, reason, text, raw.unit))
+        bad_rows = [*raw.bad_rows, *(raw.blame(row, reason) for row, reason in reasons.items())]
 
         good = np.delete(np.arange(raw.size), list(reasons)) if reasons else None
         signs, *typed = (
@@ -56,10 +53,6 @@ class Checker:
         if (label := self._read_label(cell)) is None and self._needs_label:
             raise FeatureError(f"column {self._label!r}: {UNLABELLED_COMPLAINT}.")
         return label
-
-
-def _legible(text: str) -> str:
-    return text.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def numbered(chunks: Iterable[Chunk]) -> list[Chunk]:

@@ -13,11 +13,12 @@ from ctr_features.local.checking import Checked, Checker, numbered
 from ctr_features.local.passes import LocalPasses
 from ctr_features.local.spill import Spill
 from ctr_features.local.threads import Workers
+from ctr_features.logs.text_rows import BadRow
 from ctr_features.recipe.recipe import Recipe
 from ctr_features.serving.batches import Columns
 from ctr_features.serving.encoder import Encoder
+from ctr_features.serving.raw_rows import RawRows
 from ctr_features.serving.tables import Tables
-from ctr_features.serving.text_blocks import RawRows
 
 SOURCE = "The frame"
 _ROWS = 65_536
@@ -35,7 +36,7 @@ def fit_frame(recipe: Recipe, frame: Any) -> Encoder:
             cells = {name: columns.cells(name) for name in names}
         except FeatureError as error:
             raise FeatureError(f"{SOURCE}: {error}".removesuffix(" Give None for a missing value.")) from None
-        checked = checker(RawRows(SOURCE, columns.size, cells, lambda row: (start + row, "")))
+        checked = checker(RawRows(columns.size, cells, lambda row, reason: BadRow(SOURCE, start + row, reason, "")))
         if checked.bad_rows:
             raise FeatureError(f"{SOURCE}, row {checked.bad_rows[0].line}: {checked.bad_rows[0].reason}.")
         return checked

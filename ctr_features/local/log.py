@@ -1,14 +1,13 @@
 """One input on this machine."""
 
-from collections.abc import Sequence
-from functools import cached_property
-
-import numpy as np
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
 
 from ctr_features.job.files import Source
 from ctr_features.job.log import Log, RowCounts, no_labels
 from ctr_features.job.storage import File, shown
-from ctr_features.local.checking import Checked, Checker, numbered
+from ctr_features.local import text_files
+from ctr_features.local.checking import Checker, numbered
 from ctr_features.local.chunks import Chunk
 from ctr_features.local.side_files import json_line
 from ctr_features.local.spill import Place, Spill
@@ -19,7 +18,7 @@ from ctr_features.local.typed_files import TypedFile
 from ctr_features.logs.layout import Layout
 from ctr_features.model.schema import Spec
 from ctr_features.serving.factors import Factor
-from ctr_features.serving.text_blocks import Reading
+from ctr_features.serving.raw_rows import RawRows, Reading, joined_rows
 
 
 class LocalLog(Log):
@@ -64,16 +63,8 @@ class LocalLog(Log):
 
     def _check(self) -> None:
         checker = Checker(self.spec, self.needs_label, self.spill)
-
-        def check(task: tuple[Source, Reading]) -> Checked:
-            source, raw = task[0], task[1]()
-            constants = {name: [source.folder_cells[key]] for name, key in source.folder_columns(self.spec).items()}
-            from_folders = {name: Factor(np.zeros(raw.size, np.uint8), cell) for name, cell in constants.items()}
-            return checker(raw._replace(cells=raw.cells | from_folders))
-
         chunks, labels, rejected, headings = [], set(), 0, self._top_headings
-        tasks = ((reader.source, reading) for reader in self._readers for reading in reader.readings())
-        for checked in self.workers.map(check, tasks):
+        for checked in self.workers.map(lambda reading: checker(reading()), self._readings()):
             if checked.bad_rows and (self.skips_bad_rows or not rejected):
                 self._bad_rows.append(self.spill.put(checked.bad_rows))
             chunks.append(checked.chunk)
@@ -82,3 +73,31 @@ class LocalLog(Log):
         self.chunks = numbered(chunks)
         counts = RowCounts(sum(chunk.size for chunk in chunks) + rejected, rejected, headings, labels)
         self._accept(counts, lambda: self.spill.get(self._bad_rows[0])[0])
+
+    def _readings(self) -> Iterator[Reading]:
+        """Small files are read together, as each chunk has a cost of its own and makes a part file."""
+        together: list[Reading] = []
+        size, most = 0, text_files.BLOCK_BYTES // 4  # they may be compressed
+        for reader in self._readers:
+            source = reader.source
+            if together and size + source.size > most:
+                yield partial(_read_all, together)
+                together, size = [], 0
+            readings = (partial(self._with_folders, source, reading) for reading in reader.readings())
+            if source.size > most:
+                yield from readings
+            else:
+                together += readings
+                size += source.size
+        if together:
+            yield partial(_read_all, together)
+
+    def _with_folders(self, source: Source, reading: Reading) -> RawRows:
+        raw, columns = reading(), source.folder_columns(self.spec).items()
+        return raw._replace(
+            cells=raw.cells | {name: Factor.constant(source.folder_cells[key], raw.size) for name, key in columns}
+        )
+
+
+def _read_all(readings: Sequence[Reading]) -> RawRows:
+    return joined_rows([reading() for reading in readings])

@@ -73,7 +73,7 @@ class LocalPasses:
             """A request's tallies or, with no slot, those of all the rows under one key."""
 
             def of_chunk(chunk: Chunk) -> pa.Table:
-                keys = Factor(np.zeros(chunk.size, np.uint8), [""]) if slot is None else _kept(chunk, request.input)
+                keys = Factor.constant("", chunk.size) if slot is None else _kept(chunk, request.input)
                 parts, identities = (_kept(chunk, name).integers() for name in (request.part, request.identity))
                 return counting.chunk_tallies(keys, parts, identities, chunk.labels())
 

@@ -10,7 +10,8 @@ from ctr_features.logs.kinds import unreadable
 from ctr_features.logs.layout import Layout
 from ctr_features.logs.streams import text_lines, whole_lines
 from ctr_features.model.schema import Spec
-from ctr_features.serving.text_blocks import Reading, TextBlocks
+from ctr_features.serving.raw_rows import Reading
+from ctr_features.serving.text_blocks import TextBlocks
 
 BLOCK_BYTES = 16 << 20
 

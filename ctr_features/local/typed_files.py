@@ -14,10 +14,11 @@ from ctr_features.job.files import Source
 from ctr_features.job.storage import shown
 from ctr_features.logs.kinds import unreadable
 from ctr_features.logs.names import Path, find_paths
+from ctr_features.logs.text_rows import BadRow
 from ctr_features.model.schema import Spec
 from ctr_features.model.values import nested_column_error
 from ctr_features.serving.cells import distinct_cells
-from ctr_features.serving.text_blocks import RawRows, Reading
+from ctr_features.serving.raw_rows import RawRows, Reading
 
 _ROWS = 65_536
 
@@ -58,11 +59,11 @@ class TypedFile:
     def _rows(self, first: int, batch: pa.RecordBatch) -> RawRows:
         cells = {name: distinct_cells(_inner(batch[path[0]], path)) for name, path in self.paths.items()}
 
-        def place(row: int) -> tuple[int, str]:
+        def blame(row: int, reason: str) -> BadRow:
             texts = ("null" if (cell := each.at([row])[0]) is None else str(cell) for each in cells.values())
-            return first + row, f"{{{', '.join(texts)}}}"
+            return BadRow(self.source.name, first + row, reason, f"{{{', '.join(texts)}}}", "row")
 
-        return RawRows(self.source.name, len(batch), cells, place, "row")
+        return RawRows(len(batch), cells, blame)
 
     @contextmanager
     def _blamed(self) -> Iterator[None]:

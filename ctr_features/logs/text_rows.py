@@ -28,6 +28,14 @@ class TextRow(NamedTuple):
     problem: str | None = None
 
 
+class BadRow(NamedTuple):
+    file: str
+    line: int
+    reason: str
+    text: str
+    unit: str = "line"  # in a Parquet file, `line` counts rows
+
+
 def file_dialect(layout: Layout, lines: Iterable[str]) -> Dialect:
     return settled(layout.dialect, islice(lines, layout.top, None))
 

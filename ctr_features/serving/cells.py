@@ -91,21 +91,19 @@ class ColumnReader:
         plain = self._plain(distinct) if isinstance(distinct, pa.Array) and len(distinct) >= _FEWEST_FOR_ARROW else None
         if plain is None:
             return read_each(cells, self.read_cell)
-        is_text = pa.types.is_string(plain.type)
-        if not plain.null_count:
-            return Typed(Factor(cells.codes, plain if is_text else plain.tolist()), {})
-        is_other = plain.is_null()
-        others = pc.indices_nonzero(is_other)
+        others = pc.indices_nonzero(is_other := plain.is_null())
         (read, problems), places = read_each(Factor.of_rows(distinct.take(others)), self.read_cell), others.tolist()
-        if is_text:
-            values = pc.replace_with_mask(
-                plain, is_other, pa.array([each or "" for each in read.distinct], pa.string())
+        problems = {places[code]: problem for code, problem in problems.items()}
+        if pa.types.is_string(plain.type):
+            texts = pa.array([each or "" for each in read.distinct], pa.string())
+            return Typed(
+                Factor(cells.codes, pc.replace_with_mask(plain, is_other, texts) if places else plain), problems
             )
-        else:
-            values = plain.tolist()
-            for place, value in zip(places, read.distinct, strict=True):
-                values[place] = value
-        return Typed(Factor(cells.codes, values), {places[code]: problem for code, problem in problems.items()})
+        values, numbers = plain.tolist(), plain.to_numpy(zero_copy_only=False).astype(float)
+        numbers[places] = read.numbers()
+        for place, value in zip(places, read.distinct, strict=True):
+            values[place] = value
+        return Typed(Factor(cells.codes, values, numbers), problems)
 
     def _plain(self, cells: pa.Array) -> pa.Array | None:
         """The values of the plain cells, with null for the others. None if no cell of this type is plain."""

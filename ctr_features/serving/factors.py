@@ -17,11 +17,15 @@ class Factor:
 
     codes: np.ndarray
     distinct: Any  # a list, a range, a numpy array, or an Arrow array of texts
-    _numbers: np.ndarray | None = None
+    known_numbers: np.ndarray | None = None  # what `numbers` gives, once it has been worked out
 
     @classmethod
     def of_rows(cls, values: Any) -> "Factor":
         return cls(np.arange(len(values)), values)
+
+    @classmethod
+    def constant(cls, value: Any, rows: int) -> "Factor":
+        return cls(np.zeros(rows, np.uint8), [value])
 
     @classmethod
     def of_integers(cls, numbers: np.ndarray) -> "Factor":
@@ -43,9 +47,9 @@ class Factor:
 
     def numbers(self) -> np.ndarray:
         """The distinct values as floats, with NaN for a missing one."""
-        if self._numbers is None:
-            self._numbers = np.asarray(self.distinct, float)
-        return self._numbers
+        if self.known_numbers is None:
+            self.known_numbers = np.asarray(self.distinct, float)
+        return self.known_numbers
 
     def integers(self) -> np.ndarray:
         """Each row's value, where none is missing."""

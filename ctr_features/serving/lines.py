@@ -14,7 +14,7 @@ from ctr_features.model.fields import Pair, vector
 from ctr_features.serving.batches import RowError
 from ctr_features.serving.factors import Factor
 from ctr_features.serving.fields import FieldEncoder, field_calls
-from ctr_features.serving.pairs import Pairs, side_by_side, sorted_rows, transposed, with_filler
+from ctr_features.serving.pairs import Pairs, side_by_side, sorted_rows, transpose, with_filler
 from ctr_features.serving.programs import Program
 
 _BLOCK_TOKENS = 1 << 18  # so that a block's text stays in the processor's cache
@@ -74,7 +74,7 @@ def batch_lines(output: TextFormat, fields: Sequence[Pairs], labels: Factor, end
         picks = np.empty((len(parts), min(step, rows - first)), np.int32)
         for column, part, start in zip(picks, parts, starts, strict=False):
             np.add(part.codes[first : first + step], np.int32(start), out=column, casting="unsafe")
-        texts = pc.take(table, transposed(picks).ravel(), boundscheck=False)
+        texts = pc.take(table, transpose(picks, np.empty(picks.shape[::-1], np.int32)).ravel(), boundscheck=False)
         ends = _offsets(texts)[:: len(parts)].copy()
         if output.most_bytes and (too_long := np.diff(ends) > output.most_bytes + len(ending)).any():
             raise RowError(first + int(too_long.argmax()), f"{output.too_long}.")

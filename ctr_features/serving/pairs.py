@@ -9,6 +9,8 @@ import numpy as np
 from ctr_features.model.fields import ONE, Pair
 from ctr_features.serving.factors import Factor
 
+_BLOCK_CELLS = 1 << 19
+
 
 class Pairs(NamedTuple):
     """One field. Row k has the entry `codes[k]`. That is one pair or, in a bag, those from its start to the next."""
@@ -57,17 +59,21 @@ def with_filler(fields: Sequence[Pairs], filler: Pair) -> Pairs:
 
 def by_row(tables: Sequence[np.ndarray], codes: Sequence[np.ndarray], kind: type) -> np.ndarray:
     """A matrix whose column j is `tables[j][codes[j]]`."""
-    matrix: np.ndarray = np.empty((len(tables), len(codes[0])), kind)
-    for column, table, picks in zip(matrix, tables, codes, strict=True):
-        table.astype(kind, copy=False).take(picks, out=column, mode="clip")  # any other mode copies the result
-    return transposed(matrix)
+    rows, step = len(codes[0]), max(256, _BLOCK_CELLS // len(tables))
+    typed: list[np.ndarray] = [table.astype(kind, copy=False) for table in tables]
+    result, block = (np.empty(shape, typed[0].dtype) for shape in ((rows, len(tables)), (len(tables), min(step, rows))))
+    for start in range(0, rows, step):
+        columns = block[:, : rows - start]
+        for column, table, picks in zip(columns, typed, codes, strict=True):
+            table.take(picks[start : start + step], out=column, mode="clip")  # any other mode copies the result
+        transpose(columns, result[start : start + step])
+    return result
 
 
-def transposed(matrix: np.ndarray) -> np.ndarray:
-    """The transpose, made a few columns at a time so that they stay in the processor's cache."""
-    result = np.empty(matrix.shape[::-1], matrix.dtype)
-    for start in range(0, len(result), 256):
-        result[start : start + 256] = matrix[:, start : start + 256].T
+def transpose(matrix: np.ndarray, result: np.ndarray) -> np.ndarray:
+    """Fills `result` a few rows at a time, so that they stay in the processor's cache."""
+    for start in range(0, len(result), 128):
+        result[start : start + 128] = matrix[:, start : start + 128].T
     return result
 
 

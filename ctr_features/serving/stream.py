@@ -1,10 +1,9 @@
 """Standard input to standard output, by the rules that a run reads a file by."""
 
-from bisect import bisect_left
 from collections.abc import Iterator
 from io import BufferedReader
 from itertools import chain
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -13,12 +12,15 @@ from ctr_features.logs.heads import HEAD_LINES, head_lines
 from ctr_features.logs.json_lines import JsonLayout
 from ctr_features.logs.layout import Layout, find_layout
 from ctr_features.logs.streams import text_chunks, text_lines
-from ctr_features.serving.batches import Columns, RowError
+from ctr_features.serving.batches import Columns, RowError, row_by_row
 from ctr_features.serving.encoder import Encoder
+from ctr_features.serving.factors import Factor
 from ctr_features.serving.lines import text_bytes
+from ctr_features.serving.raw_rows import RawRows
 from ctr_features.serving.text_blocks import TextBlocks
 
 SOURCE = "standard input"
+_FEW_ROWS = 100  # which are encoded sooner one by one
 
 
 def encode_stream(encoder: Encoder, source: BufferedReader, target: BinaryIO, format_name: str | None = None) -> None:
@@ -30,18 +32,25 @@ def encode_stream(encoder: Encoder, source: BufferedReader, target: BinaryIO, fo
         raw = reading()
         size, problem = raw.size, None
         for bad in raw.bad_rows[:1]:
-            size = bisect_left(range(size), bad.number, key=lambda row: raw.place(row)[0])
-            problem = f"line {bad.number}: {bad.problem}."
+            size, problem = sum(raw.blame(row, "").line < bad.line for row in range(size)), bad
         while size:  # the rows before a bad one are still answered
-            cells = raw.cells if size == raw.size else {k: v.take(np.arange(size)) for k, v in raw.cells.items()}
             try:
-                target.writelines(list(map(text_bytes, encoder.line_blocks(Columns(cells, []), format_name, "\n"))))
+                target.writelines(_lines(encoder, raw, size, format_name))
                 break
             except RowError as error:
-                size, problem = error.row, f"line {raw.place(error.row)[0]}: {error.cause}"
+                size, problem = error.row, raw.blame(error.row, error.cause.removesuffix("."))
         target.flush()
         if problem:
-            raise FeatureError(f"{SOURCE}, {problem}")
+            raise FeatureError(f"{SOURCE}, line {problem.line}: {problem.reason}.")
+
+
+def _lines(encoder: Encoder, raw: RawRows, size: int, format_name: str | None) -> list[Any]:
+    """The text of the first rows."""
+    cells = raw.cells if size == raw.size else {name: each.take(np.arange(size)) for name, each in raw.cells.items()}
+    if size > _FEW_ROWS:
+        return list(map(text_bytes, encoder.line_blocks(Columns(cells, []), format_name, "\n")))
+    rows = (dict(zip(cells, row, strict=True)) for row in zip(*map(Factor.expanded, cells.values()), strict=True))
+    return row_by_row(lambda row: f"{encoder.line(row, format_name)}\n".encode(), rows)
 
 
 def _find_layout(encoder: Encoder, chunks: Iterator[bytes]) -> tuple[Layout | JsonLayout, bytes]:

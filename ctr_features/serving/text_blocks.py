@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,30 +13,17 @@ from ctr_features.logs.json_lines import JsonLayout
 from ctr_features.logs.layout import Layout
 from ctr_features.logs.records import Dialect, settled
 from ctr_features.logs.streams import text_lines
-from ctr_features.logs.text_rows import TextRow, cells_by_column, delimited_rows, json_rows
+from ctr_features.logs.text_rows import BadRow, TextRow, cells_by_column, delimited_rows, json_rows
 from ctr_features.model.schema import Column
 from ctr_features.serving.cells import distinct_cells
 from ctr_features.serving.delimited import delimited_cells, lines_stand_alone
 from ctr_features.serving.factors import Factor
 from ctr_features.serving.json_blocks import json_cells
+from ctr_features.serving.raw_rows import RawRows, Reading
 
 _ROWS_IN_PYTHON = 30_000
+_FEW_BYTES = 1_000  # which Python reads sooner than Arrow starts
 _LINE_END = re.compile(rb"\r\n?|\n|\Z")
-
-
-class RawRows(NamedTuple):
-    """Rows as a reader has divided them."""
-
-    source: str
-    size: int
-    cells: dict[str, Factor]  # by column, as from `distinct_cells`. The label may be absent.
-    place: Callable[[int], tuple[int, str]]  # a row's line and its text, for a message
-    unit: str = "line"
-    bad_rows: Sequence[TextRow] = ()  # those that the reader could not divide
-    headings: int = 0
-
-
-Reading = Callable[[], RawRows]  # the work on one block, for any thread to do
 
 
 class TextBlocks:
@@ -88,7 +74,7 @@ class TextBlocks:
         yield partial(self._collected, rows)
 
     def _delimited_rows(self, layout: Layout, first: int, block: bytes) -> RawRows:
-        if cells := delimited_cells(block, layout):
+        if len(block) > _FEW_BYTES and (cells := delimited_cells(block, layout)):
             return self._whole(cells, first, block)
         return self._collected(delimited_rows(text_lines([block]), layout, layout.dialect, self.source, first))
 
@@ -100,20 +86,24 @@ class TextBlocks:
     def _whole(self, cells: dict[str, Factor], first: int, block: bytes) -> RawRows:
         """The rows of a block in which every line is a row."""
         lines, size = cache(block.splitlines), len(next(iter(cells.values())).codes)
-        return RawRows(self.source, size, cells, lambda row: (first + row, lines()[row].decode()))
+        return RawRows(size, cells, lambda row, why: BadRow(self.source, first + row, why, lines()[row].decode()))
 
     def _collected(self, found: Iterable[TextRow]) -> RawRows:
         rows, bad_rows, headings = [], [], 0
         for row in found:
             if row.problem:
-                bad_rows.append(row)
+                bad_rows.append(self._bad_row(row, row.problem))
             elif row.cells is None:
                 headings += 1
             else:
                 rows.append(row)
         columns = cells_by_column([row.cells for row in rows], self.layout)
         cells = {name: distinct_cells(column) for name, column in columns.items()}
-        return RawRows(self.source, len(rows), cells, lambda k: rows[k][:2], "line", bad_rows, headings)
+        return RawRows(len(rows), cells, lambda row, why: self._bad_row(rows[row], why), bad_rows, headings)
+
+    def _bad_row(self, row: TextRow, reason: str) -> BadRow:
+        legible = row.text.encode(errors="surrogateescape").decode(errors="replace")
+        return BadRow(self.source, row.number, reason, legible)
 
 
 def _numbered(blocks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:

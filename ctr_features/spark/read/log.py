@@ -12,11 +12,12 @@ from pyspark.sql import DataFrame
 from ctr_features.errors import FeatureError
 from ctr_features.job.conditions import Condition
 from ctr_features.job.files import Source, inspect, list_files, partition_folders
-from ctr_features.job.log import BadRow, Log, RowCounts
+from ctr_features.job.log import Log, RowCounts
 from ctr_features.job.options import TABLE_PREFIX
 from ctr_features.job.storage import File, in_parallel, shown
 from ctr_features.logs.kinds import unreadable
 from ctr_features.logs.layout import Layout
+from ctr_features.logs.text_rows import BadRow
 from ctr_features.model.schema import Spec
 from ctr_features.spark import sql
 from ctr_features.spark.failures import is_from_spark
