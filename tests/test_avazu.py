@@ -79,7 +79,9 @@ def test_awkward_values_stay_text_and_unseen_ones_are_unknown(run, tmp_path):
 def held_out(run, shared):
     """The real rows, a fifth held out, in any format."""
     log = shared / "data/avazu/train.csv"
-    model = run("fit", "--recipe", "avazu_wide_deep", "--train", log, "--set", "split.valid_fraction=0.2")
+    # A narrower cross, as Spark ML takes a minute to learn a million weights.
+    settings = "--set=split.valid_fraction=0.2", "--set=features.device_site.size=10_000"
+    model = run("fit", "--recipe", "avazu_wide_deep", "--train", log, *settings)
     return lambda *options: run("run", "--model", model, "--train", log, *options)
 
 
@@ -89,7 +91,6 @@ def base_rate_loss(output):
     return log_loss(labels, [train["clicks"] / train["written"]] * len(labels))
 
 
-@pytest.mark.only_on("spark")
 def test_spark_ml_learns_from_the_vectors(held_out, callers_spark):
     output = held_out("--format", "parquet")
     assembler = VectorAssembler(inputCols=["deep", "wide"], outputCol="features")
@@ -101,6 +102,7 @@ def test_spark_ml_learns_from_the_vectors(held_out, callers_spark):
     )
 
 
+@pytest.mark.only_on("local")
 def test_scikit_learn_learns_from_libsvm(held_out):
     output = held_out("--format", "libsvm", "--single-file")
     width = sum(manifest(output)["widths"].values())
@@ -111,6 +113,7 @@ def test_scikit_learn_learns_from_libsvm(held_out):
     assert log_loss(valid[1], learner.predict_proba(valid[0])) < base_rate_loss(output) - 0.005
 
 
+@pytest.mark.only_on("local")
 def test_the_pytorch_example_learns_from_indices(held_out):
     pytest.importorskip("torch", reason="the examples are an optional install")
     output = held_out("--format", "indices")

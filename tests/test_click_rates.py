@@ -146,6 +146,7 @@ def test_a_rows_features_ignore_its_own_label(run, fitted, tmp_path):
 
 
 @pytest.mark.parametrize("identity", [['input.ids=["id"]'], ["input.time=at", 'input.ids=["user"]']])
+@pytest.mark.only_on("spark")
 def test_a_time_or_ids_outlast_any_other_change(callers_spark, fitted, tmp_path, identity):
     data = callers_spark.read.csv(str(fitted.log), header=True)
     Pipeline(stages=[FeatureEstimator(RECIPE, identity, "libffm")]).fit(data).save(str(tmp_path / "pipeline"))
@@ -192,6 +193,7 @@ def test_a_feature_that_could_see_nothing_is_refused(run, fitted, tmp_path, sett
         run("fit", "--recipe", fitted.recipe, "--train", log, *settings)
 
 
+@pytest.mark.only_on("spark")
 def test_the_estimator_keeps_each_row_once(callers_spark, fitted):
     data = callers_spark.createDataFrame([row | {"at": row["at"][:10]} for row in noise(2000, 4, users=50)])
     model = FeatureEstimator(RECIPE, ["input.time=at", "features.views.field=false"], "libffm").fit(data)

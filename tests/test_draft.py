@@ -168,6 +168,7 @@ def test_lists_and_leaks(tmp_path):
         ("click,a,A,x1..x3,b\n0,1,2,3,4\n1,1,2,3,5\n", [], 2),
     ],
 )
+@pytest.mark.only_on("local")
 def test_a_draft_runs(run, tmp_path, text, options, rows):
     log, recipe = write(tmp_path / "log.txt", text), tmp_path / "recipe.toml"
     assert main(["init", str(log), *options, "--output", str(recipe)]) == 0

@@ -24,6 +24,7 @@ def test_each_token_of_a_line(small):
     ]
 
 
+@pytest.mark.only_on("local")
 def test_an_index_lists_all_that_collides_there(small, crowded):
     index = md5_index("site-news", 20)
     users = {row["user"] for row in small.rows if sum(other["user"] == row["user"] for other in small.rows) >= 2}
@@ -34,6 +35,7 @@ def test_an_index_lists_all_that_collides_there(small, crowded):
     }
 
 
+@pytest.mark.only_on("local")
 def test_a_leafs_rule_holds_for_the_rows_that_reach_it(small, crowded):
     encoder, model = ctr_features.load(crowded), read_model(crowded)
     for row in small.rows[:15]:

@@ -83,6 +83,7 @@ format = "libsvm"
 
 
 @pytest.mark.parametrize(("rows", "click_rate"), [(6_000, 0.25), (300_000, 0.001)])
+@pytest.mark.only_on("local")
 def test_leaves_help_a_linear_model_with_interactions(run, tmp_path, rows, click_rate):
     draw = np.random.default_rng(1)
     log = pd.DataFrame({"a": draw.normal(size=rows), "b": draw.normal(size=rows), "c": draw.choice(["x", "y"], rows)})
