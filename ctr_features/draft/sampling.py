@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.dataset
@@ -15,6 +14,7 @@ import pyarrow.dataset
 from ctr_features import limits
 from ctr_features.draft.headers import find_header, guess_dialect
 from ctr_features.errors import FeatureError
+from ctr_features.job.files import folder_cells
 from ctr_features.job.storage import files_inside, local_matches
 from ctr_features.logs.heads import head_lines
 from ctr_features.logs.json_lines import NOT_JSON, json_object
@@ -71,10 +71,9 @@ def sample_log(paths: Sequence[str], separator: str | None) -> Sample:
             _typed_columns(sample, file, kind) if kind in ("parquet", "orc") else _text_columns(sample, file, kind)
         )
         rows = max(map(len, columns.values()), default=0)
-        pairs = (part.partition("=") for part in file.parent.parts if "=" in part)
-        folders = {unquote(name): unquote(value) for name, _, value in pairs}
+        folders = folder_cells(file.parent.parts)
         sample.folder_columns |= folders.keys()
-        columns |= {name: [value.replace("__HIVE_DEFAULT_PARTITION__", "")] * rows for name, value in folders.items()}
+        columns |= {name: [value] * rows for name, value in folders.items()}
         if rows:
             _note_absent(sample, file, columns)
             sample.add(columns, rows)

@@ -39,8 +39,7 @@ class Source(NamedTuple):
     @property
     def folder_cells(self) -> dict[str, str]:
         """What the file's `key=value` folders say."""
-        pairs = (folder.partition("=") for folder in partition_folders(self.path)[1].split("/")[1:])
-        return {unquote(key): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for key, _, value in pairs}
+        return folder_cells(partition_folders(self.path)[1].split("/"))
 
     def folder_columns(self, spec: Spec) -> dict[str, str]:
         """The keys of those folders that the recipe uses, by its names for them."""
@@ -58,6 +57,12 @@ class Source(NamedTuple):
         wanted = [c for c in spec.columns if c.name not in (*spec.input.ids, *self.folder_columns(spec))]
         layout = find_layout(self.head, self.name, spec.input, wanted)
         return [name.strip() for name in layout.names] if isinstance(layout, Layout) else []
+
+
+def folder_cells(folders: Iterable[str]) -> dict[str, str]:
+    """The cells that folders named `key=value` give, by key."""
+    pairs = (folder.partition("=") for folder in folders if "=" in folder)
+    return {unquote(key): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for key, _, value in pairs}
 
 
 def partition_folders(path: str) -> tuple[str, str]:

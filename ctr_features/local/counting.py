@@ -46,10 +46,14 @@ def coded_values(groups: Iterable[pa.Table], slot: int, request: CountValues) ->
         folded.append(table.filter(pc.invert(is_frequent)))
         if sum(map(len, frequent)) > max(2 * request.limit, grouping.MOST_ROWS):
             frequent = [_commonest(frequent, request.limit)]
-    kept, rare, empty = _commonest(frequent, request.limit), pa.concat_tables(folded), pa.concat_tables(missing)
+    kept, rare, empty = (
+        _commonest(frequent, request.limit),
+        pa.concat_tables(folded).sort_by(_BY_RANK),
+        pa.concat_tables(missing),
+    )
     parts = [
         (kept, np.arange(len(kept)) + codes.first_value),
-        (rare.sort_by(_BY_RANK), -np.sort(-rare["count"].to_numpy()) - request.floor + codes.first_folded),
+        (rare, rare["count"].to_numpy() - request.floor + codes.first_folded),
     ]
     if request.reserves_missing:  # it needs its row even if it was never seen
         parts.append((empty or pa.table([[""], [0], [0]], schema=none.schema), np.array([MISSING])))

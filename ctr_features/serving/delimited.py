@@ -28,7 +28,7 @@ def lines_stand_alone(block: bytes, dialect: Dialect) -> bool:
     ends = rf"\x{ord(dialect.separator):02x}\r\n"
     bare = rf'[^" {ends}][^{ends}]*'
     cell = rf'"(?:[^"\r\n]|"")*"|(?:{bare})?' + ("" if dialect.separator == " " else rf"| +(?:{bare})?")
-    return pc.match_substring_regex(as_array(block, pa.binary()), rf"\A(?:(?:{cell})[{ends}])*(?:{cell})\z")[0].as_py()
+    return block_matches(block, rf"\A(?:(?:{cell})[{ends}])*(?:{cell})\z")
 
 
 def delimited_cells(block: bytes, layout: Layout) -> dict[str, Factor] | None:
@@ -77,6 +77,11 @@ def _may_have_blank_line(columns: Sequence[Factor]) -> bool:
 def may_have_long_line(block: bytes) -> bool:
     half = limits.LINE_BYTES // 2
     return any(block.find(b"\n", start, start + half) < 0 for start in range(0, len(block) - half, half))
+
+
+def block_matches(block: bytes, pattern: str) -> bool:
+    """Searches with Arrow's regular expressions, which take linear time and let other threads run."""
+    return pc.match_substring_regex(as_array(block, pa.binary()), pattern)[0].as_py()
 
 
 def as_array(block: bytes, kind: pa.DataType) -> pa.Array:

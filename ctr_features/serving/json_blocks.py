@@ -11,7 +11,7 @@ from ctr_features.logs.names import Path
 from ctr_features.logs.streams import text_lines
 from ctr_features.model.schema import fold_name
 from ctr_features.serving.cells import NOT_ARROW, distinct_cells
-from ctr_features.serving.delimited import as_array, may_have_long_line
+from ctr_features.serving.delimited import as_array, block_matches, may_have_long_line
 from ctr_features.serving.factors import Factor
 
 _SAMPLE_BYTES = 1 << 16
@@ -21,11 +21,11 @@ _ODD_NUMBERS = r"[:,\[]\s*(?:-?Inf[^i]|-NaN)"  # Arrow takes them, and Python do
 
 def json_cells(block: bytes, layout: JsonLayout, numbers: Collection[str]) -> dict[str, Factor] | None:
     """`numbers` are the columns of that type. In any other, a float may be a long integer that has lost digits."""
-    if may_have_long_line(block) or pc.match_substring_regex(as_array(block, pa.binary()), _ODD_NUMBERS)[0].as_py():
+    if may_have_long_line(block) or block_matches(block, _ODD_NUMBERS):
         return None
     try:
         as_array(block, pa.string()).validate(full=True)
-        if not pc.match_substring_regex(as_array(block, pa.binary()), _ONE_TO_A_LINE)[0].as_py():
+        if not block_matches(block, _ONE_TO_A_LINE):
             return None
         # The first lines' types are given, as Arrow would take a text that looks like a date for one.
         sample = pa.array(json_objects(text_lines([block[:_SAMPLE_BYTES]])))
@@ -34,7 +34,8 @@ def json_cells(block: bytes, layout: JsonLayout, numbers: Collection[str]) -> di
             pa.py_buffer(block), pyarrow.json.ReadOptions(use_threads=False), pyarrow.json.ParseOptions(schema)
         )
         table.validate(full=True)
-        columns = {name: _column(table, paths) for name, paths in layout.paths}
+        objects = table.to_struct_array()
+        columns = {name: _column(objects, paths) for name, paths in layout.paths}
     except NOT_ARROW:
         return None
     kinds = {name: str(column.type) for name, column in columns.items()}
@@ -44,11 +45,11 @@ def json_cells(block: bytes, layout: JsonLayout, numbers: Collection[str]) -> di
     return {name: distinct_cells(column) for name, column in columns.items()}
 
 
-def _column(table: pa.Table, paths: Iterable[Path]) -> pa.ChunkedArray:
-    found = [column for path in paths for column in _members(table.to_struct_array(), path)]
+def _column(objects: pa.ChunkedArray, paths: Iterable[Path]) -> pa.ChunkedArray:
+    found = [column for path in paths for column in _members(objects, path)]
     if len(found) > 1 or (found and "struct" in str(found[0].type)):
         raise ValueError("it is spelled in several ways, or is not a plain value")
-    return found[0] if found else pa.nulls(len(table), pa.string())
+    return found[0] if found else pa.nulls(len(objects), pa.string())
 
 
 def _members(values: pa.ChunkedArray, path: Path) -> list[pa.ChunkedArray]:
