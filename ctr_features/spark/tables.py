@@ -14,7 +14,7 @@ from ctr_features.model.tables import SCHEMAS
 from ctr_features.spark import sql
 from ctr_features.spark.failures import is_from_spark
 from ctr_features.spark.parts import write_parts
-from ctr_features.spark.sql.steps import TableFrames, by_slot
+from ctr_features.spark.sql.steps import TableFrames, by_slot, in_slots
 from ctr_features.spark.storage import HadoopStorage, unglobbed
 
 
@@ -67,7 +67,7 @@ def write_counts(storage: HadoopStorage, model: Model, tables: TableFrames, fold
     if fields := counts_csv.counted_fields(model):
         names = by_slot({slot: field.name for slot, field in fields.items()})
         first_value = by_slot({slot: field.first_value for slot, field in fields.items()})
-        rows = tables["values"].where(f"slot IN ({', '.join(map(str, fields))})")
+        rows = in_slots(tables["values"], fields)
         rows = rows.where(f"count > 0 AND (code >= {first_value} OR value = '')").coalesce(1)
         ratio = "format_number(clicks / count, '0.0####')"
         cells = [_spreadsheet_text(names), _spreadsheet_text("value"), "count - clicks", "clicks", "count", ratio]

@@ -19,7 +19,7 @@ from ctr_features.spark.fit.counting import count_clicks, count_values
 from ctr_features.spark.fit.summaries import summarise
 from ctr_features.spark.read.scan_stats import RowCheck
 from ctr_features.spark.sql.rows import Rows
-from ctr_features.spark.sql.steps import Values
+from ctr_features.spark.sql.steps import Values, in_slots
 from ctr_features.spark.tables import write_tables
 
 
@@ -64,7 +64,7 @@ class SparkPasses:
         for name, parts in self._table_parts.items():
             if slots := slots_in(name, steps):
                 table = reduce(DataFrame.union, parts).where("code IS NOT NULL" if name == "values" else "true")
-                tables[name] = table.where(f"slot IN ({', '.join(map(str, slots))})").select(*SCHEMAS[name])
+                tables[name] = in_slots(table, slots).select(*SCHEMAS[name])
         return tables
 
     def write_tables(self, model: Model, folder: str) -> dict[str, list[File]]:

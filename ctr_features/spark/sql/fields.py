@@ -18,7 +18,7 @@ from ctr_features.model.steps import Coded, LogSquared
 from ctr_features.spark import sql
 from ctr_features.spark.sql.pairs import PAIRS, summed, token_sql, tokens_sql
 from ctr_features.spark.sql.rows import Rows
-from ctr_features.spark.sql.steps import TableFrames, Values, by_slot, table_key
+from ctr_features.spark.sql.steps import TableFrames, Values, by_slot, in_slots, table_key
 
 _MOST_LITERAL_TOKENS = 4096
 
@@ -127,7 +127,7 @@ class _EntryTable:
         if self.has_value is not None:
             number = f"CAST({entry} + {self._each('form.shift')} AS STRING)"
             entry = f"concat({self._each('form.prefix')}, {number}, '{':1' * self.has_value}')"
-        rows = self.tables["values"].where(f"slot IN ({', '.join(map(str, self.members))})")
+        rows = in_slots(self.tables["values"], self.members)
         return rows.selectExpr(table_key(), entry)
 
     def _each(self, attribute: str) -> str:

@@ -93,8 +93,7 @@ class Values:
         return self.rows.frame.share(f"coalesce({self[name]}, {low if is_low else high})", kind)
 
     def _slots(self, kind: type[Lookup]) -> DataFrame:
-        slots = ", ".join(str(step.slot) for step in self.steps.values() if isinstance(step, kind))
-        return self.tables[kind.table].where(f"slot IN ({slots})")
+        return in_slots(self.tables[kind.table], (step.slot for step in self.steps.values() if isinstance(step, kind)))
 
     def _code_table(self) -> DataFrame:
         return self._slots(Dictionary).selectExpr(table_key(), "code")
@@ -127,6 +126,10 @@ class Values:
             return f"IF({_is_below(self.filled(name, kind, tree.missing_left[node]), kind, bound)}, {left}, {right})"
 
         return self.rows.frame.let(branch(0), "int")
+
+
+def in_slots(table: DataFrame, slots: Iterable[int]) -> DataFrame:
+    return table.where(f"slot IN ({', '.join(map(str, slots))})")
 
 
 def table_key(slot: str = "slot", digest: str = "xxhash64(value)") -> str:
