@@ -72,7 +72,7 @@ class FeatureEstimator(Estimator["FeatureModel"], _OutputParams, DefaultParamsRe
 class FeatureModel(Model, _OutputParams, MLReadable["FeatureModel"], MLWritable):
     """Adds the encoded columns to a DataFrame. A saved one also opens with `ctr_features.load` and `--model`."""
 
-    asNewRows = _param("asNewRows", "for a model of format 1: no row was fitted on", TypeConverters.toBoolean)
+    asNewRows = _param("asNewRows", "the model was fitted on none of the rows", TypeConverters.toBoolean)
 
     def __init__(self, fitted: FittedModel, tables: TableFrames, booster: Mapping[str, Any] | None) -> None:
         super().__init__()
@@ -93,7 +93,7 @@ class FeatureModel(Model, _OutputParams, MLReadable["FeatureModel"], MLWritable)
         formats = [chosen] if (chosen := self._chosen_format()) else list(dict.fromkeys(["parquet", recipe_format]))
         for name in formats:
             with_settings(self.fitted, [f"output.format={name}"])  # refuses a format that cannot hold the fields
-        return data_frames.transform(dataset, self.fitted, self._tables, formats)
+        return data_frames.transform(dataset, self.fitted, self._tables, formats, self.getOrDefault("asNewRows"))
 
     def write(self) -> MLWriter:
         return _Writer(self)

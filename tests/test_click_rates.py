@@ -4,6 +4,7 @@ import io
 import random
 import struct
 from collections import defaultdict
+from functools import partial
 
 import pytest
 import xxhash
@@ -160,16 +161,29 @@ def test_a_time_or_ids_outlast_any_other_change(callers_spark, fitted, tmp_path,
     assert (rates(served), count_bins(served)) == (rates(changed), count_bins(changed))
 
 
+def before_day(rows, day):
+    return [row for row in rows if row["at"][:10] < day]
+
+
 def test_periods_see_earlier_periods_only(run, fitted, tmp_path):
     rows = noise(6000, 2, users=2000, click_rate=0.07)
     # Before the fitted days, among them, and after them.
     new = [row | {"at": f"2024-01-{9 + n % 9:02d}"} for n, row in enumerate(noise(900, 3, users=2000))]
     logs = "--train", write_csv(tmp_path / "log.csv", rows), "--valid", write_csv(tmp_path / "new.csv", new)
     output = run("run", "--recipe", fitted.recipe, *logs, *BY_DAY, split_bytes=60_000)
-    written = lines(output / "train") + lines(output / "valid")
-    check_figures(written, rows + new, lambda row: row["at"][:10], lambda day: [r for r in rows if r["at"][:10] < day])
+    train, valid = lines(output / "train"), lines(output / "valid")
     encoder = ctr_features.load(output)
-    assert encoder.lines(rows + new) == list(map(encoder.line, rows + new)) == written
+    assert encoder.lines(rows) == list(map(encoder.line, rows)) == train
+    assert (
+        lines(
+            run("transform", "--model", output, "--input", write_csv(tmp_path / "some.csv", rows[3000:3100])) / "data"
+        )
+        == train[3000:3100]
+    )
+    encoder.observe(new)
+    assert encoder.lines(new) == valid
+    for written, own, seen in (train, rows, rows), (valid, new, rows + new):
+        check_figures(written, own, lambda row: row["at"][:10], partial(before_day, seen))
 
 
 def test_ids_divide_the_rows_that_their_time_cannot(run, fitted, tmp_path):
@@ -207,5 +221,4 @@ def test_a_tally_agrees_with_a_loop_over_its_rows(rows, own):
 
     parts = sorted({part for part, _ in rows})
     tally = Tally(parts, *zip(*(totals(last.__ge__) for last in parts), strict=True))
-    assert tally.seen_from(own, by_period=True) == totals(own.__gt__)
-    assert tally.seen_from(own, by_period=False) == totals(own.__ne__)
+    assert tally.seen_from(own) == totals(own.__ne__)

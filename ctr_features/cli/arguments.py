@@ -61,7 +61,7 @@ def parser() -> argparse.ArgumentParser:
         each.add_argument(
             "--as-new-rows",
             action="store_true",
-            help="a model of format 1 was fitted on none of these rows",
+            help="the model was fitted on none of these rows",
         )
     for each in run, fit, transform, encode:
         each.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change a recipe setting")

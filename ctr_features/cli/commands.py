@@ -50,9 +50,11 @@ def job(recipe: str | None = None) -> None:
 def _run(options: Options, owns_process: bool) -> None:
     from ctr_features.cli import engines
 
-    if owns_process and engines.chosen_engine(options) == "local":
-        sys.meta_path.insert(0, _HideUnusedLibraries)  # type: ignore[arg-type]
-    print(summary(engines.run(options)), flush=True)
+    def hide_unused_libraries() -> None:
+        if owns_process:
+            sys.meta_path.insert(0, _HideUnusedLibraries)  # type: ignore[arg-type]
+
+    print(summary(engines.run(options, before_local=hide_unused_libraries)), flush=True)
     if "PYSPARK_GATEWAY_PORT" not in os.environ:  # under spark-submit the JVM is not ours
         archive_classes()
 

@@ -2,6 +2,7 @@
 
 import errno
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
@@ -25,11 +26,13 @@ def chosen_engine(options: Options) -> str:
     return options.engine or ("spark" if elsewhere else "local")
 
 
-def run(options: Options) -> dict[str, Any]:
+def run(options: Options, before_local: Callable[[], None] = lambda: None) -> dict[str, Any]:
     """Returns the manifest."""
-    engine = chosen_engine(options)
     # Where it can be read now, a recipe's mistakes are refused before an engine starts.
     recipe = checked_recipe(options) if options.recipe and not is_uri(options.recipe) else None
+    options = options.with_tables_of(recipe)
+    if (engine := chosen_engine(options)) == "local":
+        before_local()
     trainer = "xgboost.spark" if engine == "spark" else "xgboost"
     modules = ["ctr_features.report.page", *([trainer] if recipe and recipe.trees else [])]
     imports = threading.Thread(target=_import_ahead, args=(modules,))

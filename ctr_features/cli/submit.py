@@ -69,7 +69,8 @@ def commands(argv: Sequence[str]) -> tuple[list[Command], bool]:
     run = arguments.run_options(job_parser, job_parser.parse_args(["run", *job_arguments]), job_recipe)
     if run.engine == "local":
         parser.error("./submit.sh always uses Spark. For the local engine, use `ctr-features run`")
-    trains_trees = bool(run.recipe and (is_uri(run.recipe) or load_recipe(run.recipe, run.overrides).trees))
+    recipe = load_recipe(run.recipe, run.overrides) if run.recipe and not is_uri(run.recipe) else None
+    run, trains_trees = run.with_tables_of(recipe), bool(recipe.trees if recipe else run.recipe)
     recipe_file = (
         Path(run.recipe) if run.recipe and not is_uri(run.recipe) and run.recipe not in built_in_names() else None
     )
@@ -91,7 +92,7 @@ def commands(argv: Sequence[str]) -> tuple[list[Command], bool]:
 
 def _refuse_local_paths(run: Options) -> None:
     """On a cloud a bare path means the cluster's own disks, which the machines may not share, and which go with it."""
-    inputs = [path for paths in run.inputs.values() for path in paths if not path.startswith(TABLE_PREFIX)]
+    inputs = [path for path in run.sources if not path.startswith(TABLE_PREFIX)]
     for path in [*inputs, *filter(None, [run.model]), run.output]:
         if not is_uri(path) or path.startswith("file:"):
             raise FeatureError(

@@ -12,7 +12,7 @@ from ctr_features.draft.times import find_times
 from ctr_features.model.schema import Column, Input
 
 Role = Literal["category", "count", "amount", "time", "date", "list", "id", "unused"]
-_FEW_VALUES = 30
+FEW_VALUES = 30
 _ENOUGH_ROWS = 20  # to call a column an id
 _LIST_SEPARATORS = "|^;,#\x02 "
 _WITH_UNIT = r"[-+(]?[$€£¥]? ?-?[0-9][0-9.,]* ?([$€£¥%]|[A-Za-z]{1,3})?\)?"
@@ -64,7 +64,7 @@ def _guess_integers(cells: Cells, values: Counter[int]) -> Guess:
     as_amount: Role = "count" if is_skewed and low >= -3 else "amount"
     if is_amount:
         return Guess(column, as_amount if len(values) > 3 else "category", span)
-    if names.names_an_id(name) or names.names_a_category(name) or len(values) <= _FEW_VALUES:
+    if names.names_an_id(name) or names.names_a_category(name) or len(values) <= FEW_VALUES:
         return Guess(column, "category", distinct)
     if _are_codes(values) or (not is_skewed and values.total() > 3 * len(values) and high - low > 3 * len(values)):
         return Guess(column, "category", f"unsure: {distinct}, taken for codes. If it is an amount, bucket it")
@@ -86,7 +86,7 @@ def _row_id(cells: Cells, values: Counter) -> Guess | None:
     name, rows = cells.name, len(cells.in_order)
     words = names.words(name)
     is_of_request = names.names_an_id(name) and bool(re.fullmatch(f"({names.ROW_ID})(id)?", "".join(words[-2:])))
-    if is_of_request and len(values) > min(_FEW_VALUES, rows / 10):
+    if is_of_request and len(values) > min(FEW_VALUES, rows / 10):
         return Guess(Column(name), "id", "the id of a request")
     is_of_entity = names.names_a_category(name.lower().removesuffix("id")) or names.names_a_category(name)
     if rows > _ENOUGH_ROWS and len(values) > 0.95 * rows and not is_of_entity:
@@ -98,11 +98,11 @@ def _guess_texts(name: str, texts: Counter[str]) -> Guess:
     with_unit = [text for text in texts if re.fullmatch(_WITH_UNIT, text)]
     has_marks = any(re.search("[$€£¥% ]|[0-9][.,][0-9]", text) for text in with_unit)
     is_code = names.names_an_id(name) or names.names_a_category(name)
-    if has_marks and not is_code and len(with_unit) > max(_FEW_VALUES / 3, 0.9 * len(texts)):
+    if has_marks and not is_code and len(with_unit) > max(FEW_VALUES / 3, 0.9 * len(texts)):
         odd = next((text for text in texts if not re.fullmatch("-?[0-9.]+", text)), with_unit[0])
         why = f"unsure: it looks like an amount, but {odd!r:.40} is not a number. Clean it, and then bucket it"
         return Guess(Column(name, "number"), "unused", why)
-    if len(texts) > _FEW_VALUES / 3 and all(
+    if len(texts) > FEW_VALUES / 3 and all(
         re.match(r"[0-9]{1,4}([/-])[0-9]{1,2}\1[0-9]|[0-9]{1,2}:[0-9]{2}", t) for t in texts
     ):
         return Guess(Column(name, "time"), "unused", f"unsure: a time such as {next(iter(texts))!r}? Set its format")
@@ -143,5 +143,5 @@ def _list_comment(name: str, texts: list[str], separator: str, rows: int) -> str
         return "a list" if is_like_a_list and not (has_spaces_elsewhere or is_amount) else None
     if is_like_a_list and all(re.fullmatch(r"[\w-]*[0-9][\w-]*", item) for item in items):
         return "a list"
-    is_prose = len(items) > 2.5 * len(lists) and len(lists) > max(_FEW_VALUES, 0.8 * rows)
+    is_prose = len(items) > 2.5 * len(lists) and len(lists) > max(FEW_VALUES, 0.8 * rows)
     return "unsure: free text, taken as a bag of its words" if is_like_a_list and is_prose else None

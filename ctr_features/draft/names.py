@@ -16,6 +16,8 @@ AMOUNT = (
     "revenue|income|age|views|clicks|visits|impressions|purchases|duration|seconds|secs|ms|minutes|days|length|len|"
     "size|width|height|weight|score|rate|ratio|rank|pos|position|depth|distance|qty|quantity|freq|frequency"
 )
+WHO = "user|uid|userid|customer|visitor|member|reader|viewer|cookie|device|ip"
+WHAT = "item|itemid|ad|adid|adgroup|creative|article|product|sku|movie|video|news|song|app|campaign"
 TIME = "[a-z]*time|[a-z]*stamp|date[a-z]*|day|hour|epoch|ts|at|dt|ds|when|shown|created"
 LIST = "seq|sequence|list|history|hist|tags|genres|keywords|ids"
 LABELS = ["labels?|target|y", "click|clicked|clk|isclick|ctr", "attributed|convert(ed)?|conversion", "outcome|response"]
@@ -39,6 +41,10 @@ def without_type(name: str) -> str:
 
 def names_an_id(name: str) -> bool:
     return bool(re.fullmatch(ID, (words(without_type(name)) or [""])[-1])) or name.endswith(":token")
+
+
+def names_an_entity(name: str) -> bool:
+    return names_an_id(name) or bool(re.fullmatch(f"{WHO}|{WHAT}", (words(without_type(name)) or [""])[-1]))
 
 
 def names_an_amount(name: str) -> bool:

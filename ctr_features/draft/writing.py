@@ -1,6 +1,7 @@
 """The draft itself: a commented recipe that a run accepts."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,14 +9,16 @@ from pathlib import Path
 from ctr_features import limits
 from ctr_features.draft.cells import Cells, with_notation
 from ctr_features.draft.columns import Guess, guess_column
+from ctr_features.draft.history import history_keys
 from ctr_features.draft.labels import gives_label_away, with_label
 from ctr_features.draft.sampling import Sample, sample_log
 from ctr_features.errors import FeatureError
 from ctr_features.logs.layout import find_layout
+from ctr_features.model.durations import DAY, shown_time
 from ctr_features.model.schema import Column, Input, fold_name
 from ctr_features.model.values import label_reader
 from ctr_features.recipe import parse_recipe
-from ctr_features.recipe.recipe import read_input
+from ctr_features.recipe.columns import read_input
 from ctr_features.recipe.settings import expand
 
 # Each table's name, the roles of its columns, its settings, and why.
@@ -34,7 +37,7 @@ _OPTIONS = """
 
 # Hold rows out for validation, if you have no --valid log.
 # [split]
-# valid_fraction = 0.2
+# {split}
 """
 _SMALL_LOG = 1_000  # rows, in which few values are seen five times
 _LONGEST_TOKEN = 24  # of a libffm line, in bytes
@@ -61,6 +64,8 @@ def draft(
     settings = replace(settings, ids=ids, time=times[0].column.name if times else None)
 
     rows = f"{'all' if sample.is_whole else 'a sample of'} {sample.rows:,} rows"
+    row_times = _row_times(times[0].column, columns, settings) if times else []
+    history = _history_tables(guesses, sample, row_times)
     lines = [
         f"# Drafted from {rows} of {_toml(Path(paths[0]).name)}. docs/recipes.md has every setting.",
         "# Read any comment that starts with 'unsure', and remove any column that is known only after the click.",
@@ -68,7 +73,12 @@ def draft(
         "\n[columns]",
         *map(_column_line, guesses),
         *_feature_tables(guesses, rare=2 if sample.rows < _SMALL_LOG else 5),
-        _OPTIONS,
+        *history,
+        _OPTIONS.format(
+            split=f'valid_from = "{shown_time(row_times[len(row_times) * 4 // 5])}"'
+            if history
+            else "valid_fraction = 0.2"
+        ),
         "[output]",
         _format_line(guesses, sample),
         'indexing = "dense"  # no collisions, and the smallest model\n',
@@ -145,6 +155,28 @@ def _feature_tables(guesses: Sequence[Guess], rare: int) -> list[str]:
             while name in taken:
                 name += "_"
             lines += [f"\n# {why}", f"[features.{name}]", settings.format(rare=rare), f"columns = {_toml(columns)}"]
+    return lines
+
+
+def _row_times(column: Column, columns: Sequence[Cells], settings: Input) -> list[int]:
+    [cells] = (each for each in columns if each.name == column.name)
+    return sorted((cells.read_as(column, settings) or Counter()).elements())
+
+
+def _history_tables(guesses: Sequence[Guess], sample: Sample, times: list[int]) -> list[str]:
+    if not times or times[0] // 60 == times[-1] // 60 or not (keys := history_keys(guesses, sample.columns)):
+        return []
+    every = '"1d"  # what a model that is refreshed daily can serve. A shorter step needs encoder.observe'
+    if sample.is_whole and times[0] // DAY == times[-1] // DAY:
+        every = '"1m"  # unsure: the log lies within one day. Serving a step this short needs encoder.observe'
+    lines = ["\n# A row sees the events before the last whole step.", "[history]", f"every = {every}"]
+    for columns in keys:
+        lines += [f"\n# Past views and clicks of each {_one_line(' and '.join(columns))}, and how recent they are."]
+        lines += [
+            f"[features.{_toml('_'.join([*columns, 'history']))}]",
+            'kind = "history"',
+            f"columns = {_toml(columns)}",
+        ]
     return lines
 
 

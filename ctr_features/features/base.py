@@ -33,7 +33,7 @@ class FittedFeature:
     form: Literal["code", "key", "number"]
     tree_input: tuple[Literal["number", "category"], str]
     size: int = 1  # of a key's own range
-    parts: list[str] | None = None  # what a key's own range hashes, if not `value`
+    parts: list[str] | None = None  # what a dense field indexes, if not `value`
     field_name: str | None = None  # for a feature that makes several fields
 
 
@@ -56,6 +56,10 @@ class FitContext:
     def input(self) -> str:
         return self.inputs[0]
 
+    @property
+    def time(self) -> str:
+        return self.spec.input.time or ""
+
     def add(self, kind: type[Step], inputs: list[str], *settings: Any) -> str:
         self.steps.append(step := kind(f"{self.name}#{len(self.steps)}", inputs, *settings))
         return step.name
@@ -72,13 +76,13 @@ class FitContext:
 
 @dataclass(frozen=True, kw_only=True)
 class Feature:
-    """The settings of a `[features.NAME]` table. It is used once for each column, unless it `combines` them."""
+    """The settings of a `[features.NAME]` table. It is used once for each column, unless it combines them."""
 
     columns: list[str]
     group: str = DEFAULT_GROUP
     field: bool = True
     accepts: ClassVar[frozenset[str]]
-    combines: ClassVar[bool] = False
+    fewest_columns: ClassVar[int | None] = None  # of a feature that combines them
     takes_column_name: ClassVar[bool] = True
     is_number_to_trees: ClassVar[bool] = False
 
@@ -88,7 +92,23 @@ class Feature:
 
     @property
     def has_values(self) -> bool:
-        return self.gives in ("number", "bag")
+        return self.gives in ("number", "bag", "list")
+
+    @property
+    def follows_time(self) -> bool:
+        return False
+
+    def parts(self) -> dict[str, "Feature"]:
+        """Where one table makes several features from the same columns, each by its name in the table."""
+        return {}
+
+    def other_inputs(self) -> dict[str, list[str]]:
+        """By setting, the columns or features that it uses beside `columns`. They follow those among its inputs."""
+        return {}
+
+    def input_problem(self, types: list[str], makers: list["Feature | None"]) -> str | None:
+        """As `problem`, given each input's type and the feature that makes it."""
+        return None
 
     def problem(self) -> str | None:
         """What is wrong with the settings taken together, starting with the key to change."""
@@ -155,8 +175,12 @@ def steady(number: float | None) -> float:
     return float(f"{number:.12g}") if number is not None and math.isfinite(number) else 0.0
 
 
+class FindSpan(NamedTuple):
+    """Answered by the `Span` of the training rows. Any feature with a timeline asks for it."""
+
+
 class CountClicks(NamedTuple):
-    """Count the rows and clicks of an input's values in each part. A row's part follows from its `identity`."""
+    """Count the rows and clicks of an input's values in each fold. A row's fold follows from its `identity`."""
 
     input: str
     part: str

@@ -1,33 +1,22 @@
-"""Chooses how to divide the training rows, for a feature that must not see the row's own part."""
+"""Chooses how to divide the training rows, for a feature that must not see the row's own fold."""
 
 from collections.abc import Generator
 from typing import Any, NamedTuple
 
-from ctr_features import limits
 from ctr_features.errors import FeatureError
 from ctr_features.features.base import Clicks, CountClicks, FitContext
-from ctr_features.model.cross_fitting import Digest, Period
+from ctr_features.model.cross_fitting import Digest
 from ctr_features.model.steps import Modulo
 
 
 class Divided(NamedTuple):
-    inputs: list[str]  # of a `CrossFitted` step: the key and the part
-    folds: int | None
+    inputs: list[str]  # of a `CrossFitted` step: the key and the fold
+    folds: int
     clicks: Clicks
 
 
-def count_by_part(context: FitContext, min_frequency: int) -> Generator[list[Any], list[Any], Divided]:
-    settings, time = context.spec.cross_fitting, context.spec.input.time or ""
-    if settings.period_seconds:
-        period = context.share(Period, [context.local_time(time)], settings.period_seconds)
-        [clicks] = yield [CountClicks(context.input, period, period, min_frequency)]
-        if len(clicks.totals[0]) > limits.PERIODS:
-            raise FeatureError(f"The log spans over {limits.PERIODS:,} periods. Choose a longer cross_fitting.period.")
-        if clicks.is_undivided:
-            remedy = "Fit on a longer log, or make cross_fitting.period shorter, or remove it"
-            raise _undivided(context, f"lie in one {settings.period}", remedy)
-        return Divided([context.input, period], None, clicks)
-
+def count_by_fold(context: FitContext, min_frequency: int) -> Generator[list[Any], list[Any], Divided]:
+    settings, time = context.spec.cross_fitting, context.time
     # The fold is a hash of what stays the same when a row comes back, so that it comes back to the same fold.
     ids = settings.ids or context.spec.input.ids
     choices = [columns for columns in ([time, context.input] if time else [], ids) if columns]
@@ -39,13 +28,8 @@ def count_by_part(context: FitContext, min_frequency: int) -> Generator[list[Any
             return Divided([context.input, fold], settings.folds, clicks)
     same = " and ".join(map(repr, filter(None, [time, *ids]))) or "cells in all the recipe's columns"
     remedy = "Set cross_fitting.ids to columns that tell its rows apart and never change, such as an impression's id"
-    raise _undivided(
-        context, f"have the same {same}", remedy + ("" if time else ", or name the rows' time in input.time")
-    )
-
-
-def _undivided(context: FitContext, cause: str, remedy: str) -> FeatureError:
-    return FeatureError(
-        f"features.{context.name}: the training rows of each value all {cause}. A row may not see the rows that it "
-        f"cannot be told from, so this feature would be the same in every row. {remedy}."
+    remedy += "" if time else ", or name the rows' time in input.time"
+    raise FeatureError(
+        f"features.{context.name}: the training rows of each value all have the same {same}. A row may not see the "
+        f"rows that it cannot be told from, so this feature would be the same in every row. {remedy}."
     )

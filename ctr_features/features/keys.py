@@ -34,7 +34,7 @@ class Modulo(Feature):
 
 @dataclass(frozen=True, kw_only=True)
 class Cross(Hashed):
-    combines = True
+    fewest_columns = 2
 
     def fit(self, context: FitContext) -> Fit:
         yield []
@@ -45,7 +45,7 @@ class Cross(Hashed):
 @dataclass(frozen=True, kw_only=True)
 class Fallback(Hashed):
     placeholders: list[str]
-    combines = True
+    fewest_columns = 2
 
     def fit(self, context: FitContext) -> Fit:
         yield []

@@ -19,7 +19,7 @@ from ctr_features.features.base import (
     FittedFeature,
     bounded,
 )
-from ctr_features.features.click_rate import log_edges
+from ctr_features.features.rates import log_edges
 from ctr_features.model.fields import millionths
 from ctr_features.model.forest import Forest, Leaf, Score, Tree
 from ctr_features.model.steps import Bins, Flag
@@ -43,7 +43,7 @@ class Trees(Feature):
     score_bin_width: float | None = bounded(None, 0.01, 4)
     xgboost: dict[str, Any] = dataclasses.field(default_factory=dict)
     accepts = KEYS | NUMERIC | {"list", "bag"}
-    combines = True
+    fewest_columns = 2
 
     def problem(self) -> str | None:
         if self.count << self.depth > limits.TREE_LEAVES:

@@ -46,10 +46,10 @@ LinePart = str | Label | FieldTokens | SortedTokens
 
 
 class OutputColumn(NamedTuple):
-    """A group's sparse vector, or one field's index or value. An index counts from the field's own 0."""
+    """A group's sparse vector, or one field's index, value or length. An index counts from the field's own 0."""
 
     name: str
-    holds: Literal["vector", "index", "value"]
+    holds: Literal["vector", "index", "value", "length"]
     positions: list[int]
 
 
@@ -116,11 +116,13 @@ class TextFormat(Format):
     def sorted_parts(self, group: str, form: TokenFormat, starts_bare: bool = False) -> list[LinePart]:
         """The parts for a group's tokens by rising index.
 
-        Dense fields need no sorting, unless the first is a bag that must start bare: it may be empty.
+        Dense fields need no sorting, unless one is a sequence, or the first is a bag that must start bare, as it may
+        be empty.
         """
         first, *others = positions = self.positions(group)
         field = self.model.fields[first]
-        if field.indexing != "dense" or (starts_bare and field.is_bag):
+        has_sequence = any(self.model.fields[position].length for position in positions)
+        if field.indexing != "dense" or has_sequence or (starts_bare and field.is_bag):
             return [SortedTokens(positions, form, starts_bare)]
         first_form = form._replace(prefix="") if starts_bare else form
         return [FieldTokens(first, first_form), *(FieldTokens(position, form) for position in others)]

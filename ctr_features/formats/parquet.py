@@ -22,14 +22,16 @@ class Indices(TableFormat):
 
     @staticmethod
     def check(fields: Sequence[Outline], ids: Sequence[str]) -> None:
-        values = [f"{field.name}_value" for field in fields if field.has_values]
+        values = [f"{field.name}_{what}" for field in fields if field.has_values for what in ("value", "length")]
         _check_distinct(["label", *ids, *values, *(f"{field.name}_index" for field in fields)])
 
     def columns(self) -> list[OutputColumn]:
         columns = []
         for position, field in enumerate(self.model.fields):
             columns.append(OutputColumn(f"{field.name}_index", "index", [position]))
-            if field.has_values:
+            if field.length:
+                columns.append(OutputColumn(f"{field.name}_length", "length", [position]))
+            elif field.has_values:
                 columns.append(OutputColumn(f"{field.name}_value", "value", [position]))
         return columns
 
@@ -40,9 +42,10 @@ class Indices(TableFormat):
                 "group": field.group,
                 "size": field.size,
                 "index_column": f"{field.name}_index",
-                "value_column": f"{field.name}_value" if field.has_values else None,
+                "value_column": f"{field.name}_value" if field.has_values and not field.length else None,
                 "is_list": field.is_bag,
             }
+            | ({"length": field.length, "length_column": f"{field.name}_length"} if field.length else {})
             for field in self.model.fields
         ]
         return {"sizes.json": json.dumps(sizes, indent=1) + "\n"}

@@ -1,6 +1,6 @@
 """Which of a log's rows go into a fit, a set or a sample."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ctr_features.model.schema import Spec
 from ctr_features.model.times import parse_time
@@ -25,6 +25,13 @@ class TimeCut(NamedTuple):
 
 
 Condition = Draw | TimeCut
+
+
+class Part(NamedTuple):
+    """The rows of a log that belong to one set, before any are dropped by a sample."""
+
+    log: Any
+    conditions: tuple[Condition, ...] = ()
 
 
 def held_out_rows(spec: Spec) -> list[Condition]:

@@ -21,4 +21,5 @@ class CountedField(NamedTuple):
 def counted_fields(model: Model) -> dict[int, CountedField]:
     """The fields whose values are counted, by their slots."""
     steps = (step for step in model.steps if isinstance(step, Dictionary | Tags))
-    return {step.slot: CountedField(describe(model, step.inputs[0]), step.first_value) for step in steps}
+    # A shared dictionary goes by the name of its first use.
+    return {step.slot: CountedField(describe(model, step.inputs[0]), step.first_value) for step in reversed([*steps])}

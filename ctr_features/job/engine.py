@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 from ctr_features.features.base import Boost, Clicks, CountClicks, Counted, CountValues, Summarise, Summary
-from ctr_features.job.conditions import Condition, Draw
+from ctr_features.features.joins import JoinedTable
+from ctr_features.job.conditions import Condition, Draw, Part
 from ctr_features.job.log import Log
 from ctr_features.job.storage import File, Storage
+from ctr_features.job.timelines import Follower
+from ctr_features.model.history import Span
 from ctr_features.model.model import Model
 from ctr_features.model.schema import Spec
 from ctr_features.model.steps import Step
@@ -21,6 +24,8 @@ class Passes(Protocol):
     def summarise(self, steps: list[Step], requests: Sequence[Summarise], rows: int) -> list[Summary]: ...
     def write_tables(self, model: Model, folder: str) -> dict[str, list[File]]: ...
     def release(self) -> None: ...
+    def span(self) -> Span: ...
+    def add_table(self, table: JoinedTable, log: Any) -> None: ...
 
     def totals(self) -> tuple[int, int]:
         """The training rows and their clicks."""
@@ -43,19 +48,20 @@ class Written(NamedTuple):
     clicks: int
     sample: Sample
     parts: list[File]  # in the input's order
+    absent: dict[str, int]  # by joined table, the rows that found no row in it
 
 
-class Writer(Protocol):
-    """Encodes with one model, in its format."""
+class Writer(Follower, Protocol):
+    """Encodes with one model, in its format. If that has timelines, a `Part` must follow them first."""
 
     @property
     def overlaps_sets(self) -> bool:
         """Whether it gains by writing several sets at the same time."""
 
-    def write_set(self, log: Any, conditions: list[Condition], report: Draw, folder: str | None) -> Written:
+    def write_set(self, part: Part, conditions: list[Condition], report: Draw, folder: str | None) -> Written:
         """`report` draws the report's sample. With no folder, only the figures are gathered."""
 
-    def write_ids(self, log: Any, conditions: list[Condition], folder: str) -> list[File]:
+    def write_ids(self, part: Part, conditions: list[Condition], folder: str) -> list[File]:
         """As JSON lines: an id stays exact text, and one with a line break still takes one line."""
 
     def write_counts(self, folder: str) -> list[File]:

@@ -9,11 +9,22 @@ from typing import Any
 
 from ctr_features import limits
 from ctr_features.errors import FeatureError
-from ctr_features.features.base import Boost, Clicks, CountClicks, Counted, CountValues, FindCommon, Summarise, Summary
+from ctr_features.features.base import (
+    Boost,
+    Clicks,
+    CountClicks,
+    Counted,
+    CountValues,
+    FindCommon,
+    FindSpan,
+    Summarise,
+    Summary,
+)
 from ctr_features.job import boosting
 from ctr_features.job.conditions import sampled
 from ctr_features.job.engine import Passes, TreeSample
 from ctr_features.job.progress import Progress
+from ctr_features.model.history import Span
 from ctr_features.model.model import Model
 from ctr_features.model.steps import Step
 from ctr_features.recipe.fitting import fit_recipe
@@ -29,6 +40,7 @@ class Fitter:
         self._counted: dict[str, list[tuple[CountValues, Counted]]] = defaultdict(list)  # by input
         self._figures: dict[str, Any] = {"slots": {}}
         self._table_rows = 0
+        self.span: Span | None = None
 
     def fit(self) -> Model:
         return fit_recipe(self.recipe, self)
@@ -37,6 +49,7 @@ class Fitter:
         self._steps = steps
         answers: dict[type, Callable[[Any], list[Any]]] = {
             CountValues: self._count,
+            FindSpan: self._find_span,
             FindCommon: self._find_common,
             Summarise: self._summarise,
             CountClicks: self._count_clicks,
@@ -82,6 +95,12 @@ class Fitter:
                 f"The model would keep over {limits.VOCABULARY:,} values, which is the limit. "
                 'Raise min_frequency, set max_categories, or use kind = "hashed" for the largest columns.'
             )
+
+    def _find_span(self, requests: Sequence[FindSpan]) -> list[Span]:
+        if not self.span:
+            with self.progress.stage("history"):
+                self.span = self.passes.span()
+        return [self.span] * len(requests)
 
     def _find_common(self, requests: Sequence[FindCommon]) -> list[list[str]]:
         least = {request.input: math.ceil(request.share * self._figures["rows"]) for request in requests}

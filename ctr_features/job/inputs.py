@@ -1,7 +1,7 @@
 """The logs that a run is given."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ctr_features.errors import FeatureError
@@ -28,39 +28,48 @@ class Inputs:
         self.logs = {
             name: engine.log(name, paths, spec, options.skip_bad_rows) for name, paths in options.inputs.items()
         }
+        self.tables = {
+            table.name: engine.log(f"table-{table.name}", table.paths, spec.for_table(table), False)
+            for table in (spec.tables if isinstance(spec, Recipe) else ())
+            if isinstance(spec, Recipe)
+        }
         self.watch = FileWatch(engine.storage)
-        self.watch.add(file.path for name, log in self.logs.items() if self.is_repeatable(name) for file in log.files)
+        self.watch.add(file.path for log in self._all if log.definition is not None for file in log.files)
+
+    @property
+    def _all(self) -> list[Log]:
+        return [*self.logs.values(), *self.tables.values()]
 
     def keep_apart_from(self, folder: OutputFolder) -> None:
-        for log in self.logs.values():
+        for log in self._all:
             folder.protect({file.path for file in log.files}, "the input")
             for path in log.paths:
                 if not path.startswith(TABLE_PREFIX) and self.engine.storage.is_inside(folder.path, path):
                     raise FeatureError(f"The output would be read as part of the input {path}. Put it elsewhere.")
 
-    def is_repeatable(self, name: str) -> bool:
-        """Whether a log gives the same rows as long as its `identity` stays the same."""
-        return self.logs[name].definition is not None
+    def are_repeatable(self, names: Iterable[str]) -> bool:
+        """Whether these logs, and the joined tables, give the same rows as long as their `identity` stays the same."""
+        return all(log.definition is not None for log in (*map(self.logs.__getitem__, names), *self.tables.values()))
 
-    def identity(self, name: str) -> Any:
-        if self.options.demo:
-            return "demo"
-        log = self.logs[name]
-        return [log.definition, [(file.path, self.watch.versions.get(file.path)) for file in log.files]]
+    def identity(self, names: Iterable[str]) -> list[Any]:
+        logs = [*([] if self.options.demo else map(self.logs.__getitem__, names)), *self.tables.values()]
+        return [[log.definition, [(f.path, self.watch.versions.get(f.path)) for f in log.files]] for log in logs]
 
     def open(self, scratch: str) -> Recipe | Model:
         """Returns the recipe or model, without any id that only the test log has."""
         with self.progress.stage("open"):
             if self.options.demo:
                 self._make_demo(scratch)
-            for name, log in self.logs.items():
-                log.find_files(f"{scratch}/read-{name}")
+            for log in self._all:
+                log.find_files(f"{scratch}/read-{log.name}")
+            for log in self.tables.values():
+                log.open(log.spec)
             spec, test_ids = self._test_ids()
             for name, log in self.logs.items():
                 log.open(submission_ids.with_ids(spec, test_ids) if name == "test" else spec)
-        self.engine.prepare(spec, list(self.logs.values()))
-        for name, log in self.logs.items():
-            if name != "train":  # a bad row here should not wait for the fit
+        self.engine.prepare(spec, self._all)
+        for log in self._all:
+            if log.name != "train":  # a bad row here should not wait for the fit
                 self.check(log)
         return spec
 
@@ -81,9 +90,14 @@ class Inputs:
                 raise
             except Exception:  # the file system may have gone with the engine
                 raise error from None
-            for log in self.logs.values():
+            for log in self._all:
                 log.blame(error)
             raise
+
+    def release(self) -> None:
+        with suppress(Exception):  # the engine may be gone
+            for log in self._all:
+                log.release()
 
     def _make_demo(self, scratch: str) -> None:
         spec = self.spec

@@ -11,7 +11,7 @@ from ctr_features.job.files import Source, inspect, list_files
 from ctr_features.job.storage import File, Storage, in_parallel, shown
 from ctr_features.logs.names import is_inside
 from ctr_features.logs.text_rows import BadRow
-from ctr_features.model.schema import Input, Spec, fold_name
+from ctr_features.model.schema import NO_LABEL, Input, Spec, fold_name
 
 
 class RowCounts(NamedTuple):
@@ -73,6 +73,9 @@ class Log(ABC):
     def write_rejected(self, folder: str) -> list[File]:
         """The bad rows in order, as JSON lines with the keys file, line, reason and text."""
 
+    def release(self) -> None:  # noqa: B027
+        """Frees what the engine has kept of it."""
+
     def blame(self, error: Exception) -> None:  # noqa: B027
         """If a pass failed on a damaged file that its error does not name, raises one that does."""
 
@@ -100,9 +103,10 @@ class Log(ABC):
                 raise FeatureError(
                     f"{count}, more than input.max_bad_share ({share:g}) allows. The first is in {place}"
                 )
-            if (bad.unit, bad.line) == ("line", 1):
+            if (bad.unit, bad.line) == ("line", 1) and self.spec.input.label != NO_LABEL:
                 place += " If that line is a header with other names, add --set input.header=ignore."
-            raise FeatureError(f"{place} {count}; --bad-rows skip sets such rows aside.")
+            remedy = "" if self.spec.input.label == NO_LABEL else "; --bad-rows skip sets such rows aside"
+            raise FeatureError(f"{place} {count}{remedy}.")
         check_one_kind_of_negative(counts.labels, self.source, self.spec.input.label)
         self.counts = counts
 

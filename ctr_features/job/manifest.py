@@ -9,6 +9,7 @@ from ctr_features.formats import Libffm
 from ctr_features.job.engine import Engine
 from ctr_features.job.options import Options
 from ctr_features.job.sets import Sets
+from ctr_features.model.durations import shown_time
 from ctr_features.model.model import FORMAT_VERSION, Model
 
 
@@ -29,6 +30,7 @@ def describe_model(model: Model, options: Options, engine: Engine) -> dict[str, 
         "fields": len(model.fields),
         "widths": model.widths,
         "libffm_model_bytes": Libffm(model).trained_bytes() if model.output["format"] == "libffm" else None,
+        "history": model.span and {"first": shown_time(model.span.first), "last": shown_time(model.span.last)},
         "negative_rate": rate,
         "prediction_correction": f"p / (p + (1 - p) / {rate})" if rate < 1 else None,
     }
@@ -39,7 +41,8 @@ def describe_rows(run: Sets) -> dict[str, Any]:
     model, options = run.model, run.options
     sets: dict[str, dict[str, Any]] = {
         name: {"path": run.paths[name], "written": rows, "labelled": labelled, "clicks": clicks}
-        for name, (rows, labelled, clicks, *_) in run.written.items()
+        | ({"absent_from": absent} if absent else {})
+        for name, (rows, labelled, clicks, *_, absent) in run.written.items()
         if name in run.paths
     }
     for name, path in run.id_paths.items():

@@ -1,6 +1,8 @@
 """What a run is asked to do."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+from ctr_features.recipe import Recipe
 
 TABLE_PREFIX = "table:"
 
@@ -20,11 +22,19 @@ class Options:
     skip_bad_rows: bool = False
     as_new_rows: bool = False
     verbose: bool = False
+    tables: list[str] = field(default_factory=list)  # the recipe's joined ones, where it can be read before the run
+
+    def with_tables_of(self, recipe: Recipe | None) -> "Options":
+        return replace(self, tables=[path for table in recipe.tables for path in table.paths]) if recipe else self
+
+    @property
+    def sources(self) -> list[str]:
+        """The paths of the logs and of the joined tables."""
+        return [*(path for paths in self.inputs.values() for path in paths), *self.tables]
 
     @property
     def paths(self) -> list[str]:
-        inputs = [path for paths in self.inputs.values() for path in paths]
-        return [*inputs, *filter(None, [self.recipe, self.model]), self.output]
+        return [*self.sources, *filter(None, [self.recipe, self.model]), self.output]
 
 
 def is_local(master: str | None) -> bool:

@@ -59,17 +59,20 @@ class Job:
             inputs.watch.add(f"{model_folder}/{name}" for name in (MODEL_FILE, *spec.files))
         options = dataclasses.replace(self.options, output="", overwrite=False, verbose=False)
         source = spec.document if isinstance(spec, Recipe) else spec.to_json()
-        fingerprint = _fingerprint(dataclasses.asdict(options), source, list(map(inputs.identity, inputs.logs)))
+        fingerprint = _fingerprint(dataclasses.asdict(options), source, inputs.identity(inputs.logs))
 
         with self.folder.held():
             # A view may have changed unseen, so --overwrite always reads it again.
-            is_current = all(map(inputs.is_repeatable, inputs.logs)) or not self.options.overwrite
+            is_current = inputs.are_repeatable(inputs.logs) or not self.options.overwrite
             if is_current and (finished := self.folder.interrupted_result(fingerprint)):
                 self.progress.note("An interrupted run of the same command had made this result, which is now whole.")
                 return finished
             self.folder.begin()
-            with inputs.blaming_files():
-                manifest = self._make_result(spec, model_folder, inputs) | {"fingerprint": fingerprint}
+            try:
+                with inputs.blaming_files():
+                    manifest = self._make_result(spec, model_folder, inputs) | {"fingerprint": fingerprint}
+            finally:
+                inputs.release()
             inputs.watch.check()
             self.folder.commit(manifest)
         return manifest
@@ -91,12 +94,12 @@ class Job:
             self.folder.discard_unfinished_model()
             model = spec
         else:
-            facts = spec.document, self.options.skip_bad_rows, inputs.identity("train")
-            fingerprint = _fingerprint(*facts) if inputs.is_repeatable("train") else None
+            facts = spec.document, self.options.skip_bad_rows, inputs.identity(["train"])
+            fingerprint = _fingerprint(*facts) if inputs.are_repeatable(["train"]) else None
             resumed = self._resume(fingerprint)
             model, model_folder = resumed or self._fit(spec, inputs, fingerprint)
         sets = Sets(inputs, model, self.engine.writer(model, model_folder), self.folder)
-        sets.write(with_counts=isinstance(spec, Recipe))
+        sets.write(is_fitted_now=isinstance(spec, Recipe))
         manifest = {
             "output": shown(self.folder.path),
             "resumed": bool(resumed),
@@ -121,6 +124,9 @@ class Job:
         log = inputs.logs["train"]
         passes = self.engine.passes(recipe, log)
         try:
+            for table in recipe.tables:
+                with self.progress.stage("read tables"):
+                    passes.add_table(table, inputs.tables[table.name])
             model = (fitter := Fitter(recipe, passes, log.source, self.progress)).fit()
             with self.progress.stage("save model"):
                 staging = f"{self.folder.scratch}/model"
@@ -135,7 +141,7 @@ class Job:
     def _report(self, sets: Sets, manifest: dict[str, Any]) -> list[str]:
         from ctr_features.report.page import render
 
-        figures = Figures(sets.model, {name: written.sample for name, written in sets.written.items()})
+        figures = Figures(sets.model, {name: written.sample for name, written in sets.written.items()}, sets.warnings)
         self.folder.add_text("report.html", render(figures, manifest))
         return figures.warnings
 

@@ -60,5 +60,5 @@ def local_settings(run: Options, chosen: Mapping[str, str]) -> dict[str, str]:
 
 
 def _is_small(run: Options) -> bool:
-    paths = [path for paths in run.inputs.values() for path in paths]
+    paths = run.sources
     return all(map(os.path.isfile, paths)) and sum(map(os.path.getsize, paths)) < _SMALL_BYTES

@@ -42,7 +42,7 @@ def start_session(run: Options) -> SparkSession:
     builder = (
         SparkSession.builder.config(conf=conf).config("spark.ui.showConsoleProgress", "false").appName("ctr-features")
     )
-    needs_catalog = any(path.startswith(TABLE_PREFIX) for paths in run.inputs.values() for path in paths)
+    needs_catalog = any(path.startswith(TABLE_PREFIX) for path in run.sources)
     return (builder.enableHiveSupport() if needs_catalog else builder).getOrCreate()
 
 

@@ -9,8 +9,6 @@ from ctr_features.local.draws import is_drawn
 from ctr_features.local.spill import Place, Spill
 from ctr_features.serving.factors import Factor
 
-UNLABELLED = 2
-
 
 class Chunk:
     """Some rows, with their columns and any steps that a pass has kept."""
@@ -34,6 +32,11 @@ class Chunk:
     def get(self, name: str) -> Factor | None:
         return self._spill.get(self._places[name]) if name in self._places else None
 
+    def __getitem__(self, name: str) -> Factor:
+        values = self.get(name)
+        assert values
+        return values
+
     def keep(self, name: str, values: Factor) -> None:
         codes = values.codes.astype(np.min_scalar_type(len(values.distinct)), copy=False)
         self._places[name] = self._spill.put(Factor(codes, values.distinct))
@@ -46,9 +49,7 @@ class Chunk:
 
     def meets(self, condition: Condition) -> np.ndarray:
         if isinstance(condition, TimeCut):
-            times = self.get(condition.column)
-            assert times
-            meets = times.integers() >= condition.time
+            meets = self[condition.column].integers() >= condition.time
         else:
             meets = is_drawn(condition, self.identities(), self.labels())
         return ~meets if condition.keeps_the_rest else meets

@@ -33,8 +33,7 @@ class LocalEngine:
     def passes(self, recipe: Recipe, log: LocalLog) -> LocalPasses:
         with self.progress.stage(f"check {log.name}"):
             log.checked()
-            chunks = self.workers.map(lambda chunk: chunk.meeting(training_rows(recipe)), log.chunks)
-            return LocalPasses(recipe, [chunk for chunk in chunks if chunk.size], self.workers, log.spill.folder)
+            return LocalPasses(recipe, log.selected(tuple(training_rows(recipe))), self.workers, log.spill.folder)
 
     def writer(self, model: Model, folder: str) -> LocalWriter:
         with self.progress.stage("load model"):

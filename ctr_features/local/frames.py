@@ -1,6 +1,7 @@
 """Fits a recipe on a frame that is in memory."""
 
 import json
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ from ctr_features.job.fitter import Fitter
 from ctr_features.job.log import check_one_kind_of_negative
 from ctr_features.job.progress import Progress
 from ctr_features.local.checking import Checked, Checker, numbered
+from ctr_features.local.log import LocalLog
 from ctr_features.local.passes import LocalPasses
 from ctr_features.local.spill import Spill
 from ctr_features.local.threads import Workers
@@ -46,6 +48,13 @@ def fit_frame(recipe: Recipe, frame: Any) -> Encoder:
     checked = list(workers.map(check, range(0, len(frame), _ROWS)))
     check_one_kind_of_negative(set().union(*(each.labels for each in checked)), SOURCE, recipe.input.label)
     passes = LocalPasses(recipe, numbered(each.chunk for each in checked), workers, None)
+    passes.merges_old_events = False  # so that the encoder can transform this very frame
+    for table in recipe.tables:
+        with TemporaryDirectory() as scratch:
+            log = LocalLog(f"table-{table.name}", table.paths, recipe.for_table(table), False, workers)
+            log.find_files(scratch)
+            log.open(log.spec)
+            passes.add_table(table, log)
     model = (fitter := Fitter(recipe, passes, SOURCE, Progress())).fit()
     booster = json.dumps(fitter.booster).encode() if fitter.booster else None
-    return Encoder(model, Tables(passes.tables(model.steps).named, booster))
+    return Encoder(model, Tables(passes.tables(model.steps).named, booster), has_whole_past=True)

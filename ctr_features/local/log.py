@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 
+from ctr_features.job.conditions import Condition
 from ctr_features.job.files import Source
 from ctr_features.job.log import Log, RowCounts, no_labels
 from ctr_features.job.storage import File, shown
@@ -31,6 +32,7 @@ class LocalLog(Log):
         self._readers: list[TextFile | TypedFile] = []
         self._bad_rows: list[Place] = []
         self._top_headings = 0
+        self._selections: dict[tuple[Condition, ...], list[Chunk]] = {}
 
     @cached_property
     def spill(self) -> Spill:
@@ -50,6 +52,13 @@ class LocalLog(Log):
                 names = list(reader.paths)
             if self.needs_label and spec.input.label not in (*names, *source.folder_columns(spec)):
                 raise no_labels(source.name, spec.input)
+
+    def selected(self, conditions: tuple[Condition, ...]) -> list[Chunk]:
+        """The same chunks each time, so that what the fit has kept in them serves for encoding too."""
+        if conditions not in self._selections:
+            chunks = self.workers.map(lambda chunk: chunk.meeting(conditions), self.chunks)
+            self._selections[conditions] = [chunk for chunk in chunks if chunk.size]
+        return self._selections[conditions]
 
     def write_rejected(self, folder: str) -> list[File]:
         rows = (row for place in self._bad_rows for row in self.spill.get(place))

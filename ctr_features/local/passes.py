@@ -19,19 +19,26 @@ from ctr_features.features.base import (
     Summarise,
     Summary,
 )
+from ctr_features.features.joins import JoinedTable
 from ctr_features.features.trees import LARGEST_INPUT
 from ctr_features.features.xgboost_settings import train_here
 from ctr_features.job.conditions import Draw
 from ctr_features.job.engine import TreeSample
 from ctr_features.job.storage import File
+from ctr_features.job.timelines import Start
 from ctr_features.local import counting
 from ctr_features.local.chunks import Chunk
 from ctr_features.local.grouping import grouped
+from ctr_features.local.joins import read_joined
+from ctr_features.local.log import LocalLog
 from ctr_features.local.storage import LocalStorage
 from ctr_features.local.summaries import Moments, summary
 from ctr_features.local.threads import Workers
+from ctr_features.local.timelines import Buckets, time_span
 from ctr_features.model.cross_fitting import Tally
-from ctr_features.model.model import Model
+from ctr_features.model.history import Span, Timeline
+from ctr_features.model.joins import joined_table_name, joined_table_names
+from ctr_features.model.model import Model, list_names
 from ctr_features.model.steps import Step
 from ctr_features.model.tables import slots_in
 from ctr_features.recipe.recipe import Recipe
@@ -46,18 +53,29 @@ class LocalPasses:
 
     def __init__(self, recipe: Recipe, chunks: list[Chunk], workers: Workers, folder: str | None) -> None:
         self.recipe, self.chunks, self.workers, self.folder = recipe, chunks, workers, folder
+        self.merges_old_events = True  # as a saved model has them
         self._table_parts: dict[str, list[pa.Table]] = defaultdict(list)
+        self._joined: dict[str, pa.Table] = {}
+        self._followed: set[str] = set()
 
     def totals(self) -> tuple[int, int]:
         return sum(chunk.size for chunk in self.chunks), sum(int(chunk.labels().sum()) for chunk in self.chunks)
 
+    def span(self) -> Span:
+        span = time_span(self.chunks, self.recipe.input.time or "")
+        assert span
+        return span
+
+    def add_table(self, table: JoinedTable, log: LocalLog) -> None:
+        self._joined[joined_table_name(table.slot)] = read_joined(table, log)
+
     def count_values(self, steps: list[Step], requests: dict[int, CountValues]) -> dict[int, Counted]:
         self._keep(steps, [request.input for request in requests.values()])
-        lists = {column.name for column in self.recipe.columns if column.type == "list"}
+        lists = list_names(self.recipe.columns, steps)
 
         def count(slot: int) -> tuple[pa.Table, Counted]:
             name = requests[slot].input
-            parts = (counting.chunk_counts(_kept(chunk, name), chunk.labels(), name in lists) for chunk in self.chunks)
+            parts = (counting.chunk_counts(chunk[name], chunk.labels(), name in lists) for chunk in self.chunks)
             return counting.coded_values(
                 grouped(parts, ["value"], counting.COUNT_FIGURES, self.folder), slot, requests[slot]
             )
@@ -73,8 +91,8 @@ class LocalPasses:
             """A request's tallies or, with no slot, those of all the rows under one key."""
 
             def of_chunk(chunk: Chunk) -> pa.Table:
-                keys = Factor.constant("", chunk.size) if slot is None else _kept(chunk, request.input)
-                parts, identities = (_kept(chunk, name).integers() for name in (request.part, request.identity))
+                keys = Factor.constant("", chunk.size) if slot is None else chunk[request.input]
+                parts, identities = (chunk[name].integers() for name in (request.part, request.identity))
                 return counting.chunk_tallies(keys, parts, identities, chunk.labels())
 
             groups = grouped(map(of_chunk, self.chunks), ["value", "part"], counting.TALLY_FIGURES, self.folder)
@@ -91,7 +109,7 @@ class LocalPasses:
         return answers, size
 
     def summarise(self, steps: list[Step], requests: Sequence[Summarise], rows: int) -> list[Summary]:
-        functions = Steps(steps, self.tables(steps))
+        functions = self._functions(steps)
 
         def of_chunk(chunk: Chunk) -> list[Moments]:
             values = BatchValues(functions, chunk.get)
@@ -104,7 +122,7 @@ class LocalPasses:
         return [summary(moments, request.buckets) for request, moments in zip(requests, by_request, strict=True)]
 
     def train(self, steps: list[Step], request: Boost, sample: TreeSample) -> tuple[Any, int]:
-        functions = Steps(steps, self.tables(steps))
+        functions = self._functions(steps)
         chunks = list(self.workers.map(lambda chunk: chunk.meeting(sample.conditions), self.chunks))
         ends = np.cumsum([chunk.size for chunk in chunks])
         inputs = np.empty((ends[-1], len(request.inputs)), np.float32)
@@ -123,7 +141,10 @@ class LocalPasses:
 
     def tables(self, steps: list[Step]) -> Tables:
         """The rows that these steps use."""
-        tables = {}
+        for step in steps:
+            if isinstance(step, Timeline) and step.name not in self._followed:
+                self._follow(step, steps[: steps.index(step)])
+        tables = {name: self._joined[name] for name in joined_table_names(steps)}
         for name, parts in self._table_parts.items():
             if slots := slots_in(name, steps):
                 used = [part for part in parts if len(part) and part["slot"][0].as_py() in slots]
@@ -137,9 +158,18 @@ class LocalPasses:
     def release(self) -> None:
         self._table_parts.clear()
 
+    def _functions(self, steps: list[Step]) -> Steps:
+        return Steps(steps, self.tables(steps))
+
+    def _follow(self, step: Timeline, earlier: list[Step]) -> None:
+        buckets = Buckets(step, self._functions(earlier), self.chunks, self.workers, self.folder)
+        entries = buckets.follow(Start(), saves=True, newest=self.span().last if self.merges_old_events else None)
+        self._table_parts[step.table or ""] += [table.cast(arrow_schema(step.table or "")) for table in entries]
+        self._followed.add(step.name)
+
     def _keep(self, steps: list[Step], names: Iterable[str]) -> None:
         """Computes these steps once, for the passes that then go through the chunks by one name at a time."""
-        functions, wanted = Steps(steps, self.tables(steps)), list(dict.fromkeys(names))
+        functions, wanted = self._functions(steps), list(dict.fromkeys(names))
 
         def keep(chunk: Chunk) -> None:
             values = BatchValues(functions, chunk.get)
@@ -148,9 +178,3 @@ class LocalPasses:
                     chunk.keep(name, values[name])
 
         list(self.workers.map(keep, self.chunks))
-
-
-def _kept(chunk: Chunk, name: str) -> Factor:
-    values = chunk.get(name)
-    assert values
-    return values

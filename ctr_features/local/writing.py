@@ -1,6 +1,7 @@
 """Encodes a log's chunks, each into a part file of its own."""
 
 import json
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,16 +12,18 @@ from ctr_features.errors import FeatureError
 from ctr_features.formats import FORMATS
 from ctr_features.formats.base import TableFormat, TextFormat
 from ctr_features.formats.parquet import parquet_codec
-from ctr_features.job.conditions import Condition, Draw
+from ctr_features.job.conditions import Condition, Draw, Part
 from ctr_features.job.counts_csv import counted_fields
 from ctr_features.job.engine import Written
 from ctr_features.job.storage import File, shown
+from ctr_features.job.timelines import Start
 from ctr_features.local.chunks import Chunk
-from ctr_features.local.log import LocalLog
 from ctr_features.local.probes import probe
 from ctr_features.local.side_files import count_lines, id_array, id_lines
 from ctr_features.local.storage import LocalStorage
 from ctr_features.local.threads import Workers
+from ctr_features.local.timelines import Buckets, time_span
+from ctr_features.model.history import Span
 from ctr_features.model.model import Model
 from ctr_features.model.schema import Column, id_columns
 from ctr_features.report.sample import Sample
@@ -35,10 +38,11 @@ from ctr_features.serving.tables import read_model
 _SPARK_TYPES = {"int8": "byte", "int32": "integer", "int64": "long", "double": "double", "string": "string"}
 
 
-class _Part(NamedTuple):
+class _Written(NamedTuple):
     by_label: np.ndarray  # how many rows have each
     sample: list[str]
     file: File | None
+    absent: list[int]  # by join
 
 
 class LocalWriter:
@@ -49,29 +53,45 @@ class LocalWriter:
         self.encoder = Encoder(model, read_model(shown(folder))[1])
         self.output, self.compression = FORMATS[model.output["format"]](model), model.output["compression"]
 
-    def write_set(self, log: LocalLog, conditions: list[Condition], report: Draw, folder: str | None) -> Written:
-        def write(number: int) -> _Part | None:
-            if not (chunk := log.chunks[number].meeting(conditions)).size:
+    def span(self, part: Part, until: int) -> Span | None:
+        return time_span(part.log.selected(part.conditions), self.model.input.time or "", until)
+
+    def follow(self, parts: Sequence[Part], start: Start) -> None:
+        chunks = [chunk for log, conditions in parts for chunk in log.selected(conditions)]
+        for step in self.model.timelines:
+            if not all(chunk.has(step.name) for chunk in chunks):
+                Buckets(step, self.encoder.steps, chunks, self.workers, parts[0].log.spill.folder).follow(start)
+
+    def write_set(self, part: Part, conditions: list[Condition], report: Draw, folder: str | None) -> Written:
+        log, chunks = part.log, part.log.selected(part.conditions)
+
+        def write(number: int) -> _Written | None:
+            if not (chunk := chunks[number].meeting(conditions)).size:
                 return None
             try:
                 return self._write_part(chunk, id_columns(log.spec), report, folder and f"{folder}/{number}")
             except RowError as error:
                 raise FeatureError(f"{log.source}, row {chunk.identities()[error.row] + 1}: {error.cause}") from None
 
-        parts = list(filter(None, self.workers.map(write, range(len(log.chunks)))))
-        others, clicks, unlabelled = sum((part.by_label for part in parts), np.zeros(3, int)).tolist()
-        sample = Sample(self.model, "\n".join(line for part in parts for line in part.sample))
-        return Written(others + clicks + unlabelled, others + clicks, clicks, sample, [p.file for p in parts if p.file])
+        parts = list(filter(None, self.workers.map(write, range(len(chunks)))))
+        others, clicks, unlabelled = sum((each.by_label for each in parts), np.zeros(3, int)).tolist()
+        sample = Sample(self.model, "\n".join(line for each in parts for line in each.sample))
+        absent = {join.source: sum(each.absent[k] for each in parts) for k, join in enumerate(self.model.joins)}
+        return Written(
+            others + clicks + unlabelled, others + clicks, clicks, sample, [p.file for p in parts if p.file], absent
+        )
 
-    def write_ids(self, log: LocalLog, conditions: list[Condition], folder: str) -> list[File]:
+    def write_ids(self, part: Part, conditions: list[Condition], folder: str) -> list[File]:
+        log, chunks = part.log, part.log.selected(part.conditions)
+
         def write(number: int) -> File | None:
-            if not (chunk := log.chunks[number].meeting(conditions)).size:
+            if not (chunk := chunks[number].meeting(conditions)).size:
                 return None
             values = BatchValues(self.encoder.steps, chunk.get)
             lines = id_lines([(column, values[column.name]) for column in id_columns(log.spec)])
             return self.storage.write_blocks(f"{folder}/{number}", [lines], self.compression)
 
-        return list(filter(None, self.workers.map(write, range(len(log.chunks)))))
+        return list(filter(None, self.workers.map(write, range(len(chunks)))))
 
     def write_counts(self, folder: str) -> list[File]:
         if not counted_fields(self.model):
@@ -80,7 +100,7 @@ class LocalWriter:
             self.storage.write_blocks(f"{folder}/rows", count_lines(self.model, self.encoder.tables.named["values"]))
         ]
 
-    def _write_part(self, chunk: Chunk, ids: list[Column], report: Draw, path: str | None) -> _Part:
+    def _write_part(self, chunk: Chunk, ids: list[Column], report: Draw, path: str | None) -> _Written:
         values, labels = BatchValues(self.encoder.steps, chunk.get), Factor(chunk.labels(), [0, 1, None])
         file = None
         if path and isinstance(self.output, TextFormat):
@@ -93,7 +113,9 @@ class LocalWriter:
                 pa.table(columns | batch_columns(self.output, self.encoder.field_pairs(values))), path
             )
         sample = probe(self.model, values, labels, np.flatnonzero(chunk.meets(report)))
-        return _Part(np.bincount(labels.codes, minlength=3), sample, file)
+        found = [(values[join.name], self.encoder.steps.joined_rows(join.name).absent) for join in self.model.joins]
+        absent = [int(np.count_nonzero(rows.integers() == none)) for rows, none in found]
+        return _Written(np.bincount(labels.codes, minlength=3), sample, file, absent)
 
     def _write_table(self, table: pa.Table, path: str) -> File:
         """Spark knows a vector column by the schema that it keeps in the file's metadata."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ctr_features.errors import FeatureError, suggestion
-from ctr_features.model.schema import Input, fold_name
+from ctr_features.model.schema import NO_LABEL, Input, fold_name
 
 _LABEL_NAMES = {"label", "labels", "click", "clicked", "is_click", "target", "y"}
 
@@ -17,7 +17,7 @@ def find_paths(shape: Mapping[str, Any], source: str, settings: Input, wanted: I
     for name in wanted:
         if name not in paths:
             raise FeatureError(f"{source} has no column {name!r}. {suggestion(name, dotted_names(shape))}")
-    if settings.label not in paths:
+    if settings.label not in (*paths, NO_LABEL):
         for name in set(shape) - {path[0] for path in paths.values()}:
             if fold_name(name) in _LABEL_NAMES:
                 raise FeatureError(

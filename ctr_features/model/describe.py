@@ -3,9 +3,15 @@
 import calendar
 
 from ctr_features.model.cross_fitting import ClickRate, Count
+from ctr_features.model.durations import spelled
 from ctr_features.model.forest import Forest, Leaf, Score
-from ctr_features.model.model import Model
+from ctr_features.model.history import Figure, LastClicks, Rate, Since, Timeline
+from ctr_features.model.joins import Joined
+from ctr_features.model.lists import Length, Occurrences
+from ctr_features.model.model import Model, list_names
 from ctr_features.model.steps import Cross, Fallback, Flag, Scale, Step, TimePart
+
+_FIGURES = {"outcomes": "count", "first_seen": "first view", "last_seen": "last view", "last_click": "last click"}
 
 
 def describe(model: Model, name: str) -> str:
@@ -14,6 +20,11 @@ def describe(model: Model, name: str) -> str:
         return name
     if isinstance(step, Leaf | Score):
         return f"tree {step.tree + 1}" if isinstance(step, Leaf) else "the trees' score"
+    if isinstance(step, Joined):
+        return f"{model.step_named[step.inputs[0]].source}.{step.column}"  # type: ignore[attr-defined]
+    if isinstance(step, Timeline):
+        key = " x ".join(describe(model, each) for each in step.keys)
+        return f"last {describe(model, step.inputs[2])} clicked by {key}" if isinstance(step, LastClicks) else key
     first, *others = (describe(model, each) for each in step.inputs)
     match step:
         case TimePart():
@@ -28,6 +39,17 @@ def describe(model: Model, name: str) -> str:
             return f"count of {first}"
         case ClickRate():
             return f"{'relative ' if step.relative else ''}click rate of {first}"
+        case Figure():
+            figure, window = model.step_named[step.inputs[0]].figures[step.position]  # type: ignore[attr-defined]
+            return f"{_FIGURES.get(figure, figure)} of {first}" + (f" in {spelled(window)}" if window else "")
+        case Since():
+            return f"seconds since the {others[0]}"
+        case Rate():
+            return f"{'relative ' if step.relative else ''}click rate{others[0].removeprefix('clicks')}"
+        case Length():
+            return f"length of {first}"
+        case Occurrences():
+            return f"count of {others[0]} in {first}"
         case Scale():
             logged = f"{step.log} of {first}" if step.log else first
             return (
@@ -45,7 +67,7 @@ def time_part_value(model: Model, step: Step, code: int) -> str | None:
 
 
 def _flag_test(model: Model, flag: Flag, is_true: bool) -> str:
-    is_list = any(column.name == flag.inputs[0] and column.type == "list" for column in model.columns)
+    is_list = flag.inputs[0] in list_names(model.columns, model.steps)
     relation = ("lacks", "holds") if is_list else ("!=", "=")
     return f"{describe(model, flag.inputs[0])} {relation[is_true]} {flag.value!r}"
 

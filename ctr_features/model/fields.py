@@ -32,6 +32,7 @@ class Field:
     size: int
     offset: int
     hashed_codes: list[int]  # the index of each of the first codes, so that rows need no hashing
+    length: int = 0  # of a sequence, which is a bag whose pairs keep their order, each with the value 1
 
     @property
     def has_values(self) -> bool:

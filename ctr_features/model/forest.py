@@ -81,7 +81,6 @@ class Forest(Step):
     trees: list[Tree]
     bias: float
     gains: list[float]  # by input
-    type = "leaves"
 
     def function(self) -> Function:
         tree_bits, inputs, codes = self.masks
@@ -151,7 +150,6 @@ class Score(Step):
     """The trees' log-odds above the base rate, summed in whole millionths so that no order of addition matters."""
 
     millionths: list[list[int]]
-    type = "number"
 
     def function(self) -> Function:
         return lambda codes: sum(map(list.__getitem__, self.millionths, codes)) / 1e6

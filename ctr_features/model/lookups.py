@@ -40,7 +40,6 @@ class Dictionary(Lookup, Coded):
     reserves_missing: bool
     folded: list[int]
     kept: int
-    type = "code"
 
     def reading(self, entries: Mapping[str, Any]) -> Function:
         get = entries.get

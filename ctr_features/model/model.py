@@ -8,22 +8,24 @@ from functools import cached_property
 from typing import Any
 
 from ctr_features.errors import FeatureError
-from ctr_features.model import format_1
-from ctr_features.model.cross_fitting import ClickRate, Count, CrossFitted, Digest, Period
+from ctr_features.model import format_1, format_2
+from ctr_features.model.cross_fitting import ClickRate, Count, CrossFitted, Digest
 from ctr_features.model.fields import Field, Pair
 from ctr_features.model.forest import Forest, Leaf, Score, Tree
+from ctr_features.model.history import Figure, Frequent, LastClicks, Rate, Since, Span, Timeline, Totals
+from ctr_features.model.joins import Join, Joined
+from ctr_features.model.lists import Cut, ItemCodes, Length, Occurrences
 from ctr_features.model.lookups import Dictionary
-from ctr_features.model.schema import Column, CrossFitting, Input, Split
+from ctr_features.model.schema import Column, CrossFitting, HistorySettings, Input, Split
 from ctr_features.model.steps import Bins, Coded, Cross, Fallback, Flag, LogSquared, Modulo, Scale, Step, Tags, TimePart
 from ctr_features.model.zones import LocalTime
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MODEL_FILE = "model.json"
 # These names, and those of each step's fields, are the saved form. The fixtures in `tests/` hold them in place.
 _STEP_KINDS: dict[str, type[Step]] = {
     "TimePart": TimePart,
     "LocalTime": LocalTime,
-    "Period": Period,
     "Cross": Cross,
     "Fallback": Fallback,
     "Flag": Flag,
@@ -36,6 +38,18 @@ _STEP_KINDS: dict[str, type[Step]] = {
     "Dictionary": Dictionary,
     "Count": Count,
     "ClickRate": ClickRate,
+    "Totals": Totals,
+    "LastClicks": LastClicks,
+    "Figure": Figure,
+    "Since": Since,
+    "Frequent": Frequent,
+    "Rate": Rate,
+    "Cut": Cut,
+    "Length": Length,
+    "Occurrences": Occurrences,
+    "ItemCodes": ItemCodes,
+    "Join": Join,
+    "Joined": Joined,
     "Forest": Forest,
     "Leaf": Leaf,
     "Score": Score,
@@ -58,6 +72,8 @@ class Model:
     files: dict[str, int] = field(default_factory=dict)  # each file beside model.json, with its size
     checksums: dict[str, str] = field(default_factory=dict)  # their SHA-256, which format 1 did not keep
     fitted_format: int = FORMAT_VERSION  # saving the model again does not change it
+    history: HistorySettings = HistorySettings()
+    span: Span | None = None  # of the events in its timelines. With none, they take no new events.
 
     @cached_property
     def step_named(self) -> dict[str, Step]:
@@ -89,6 +105,20 @@ class Model:
         return next((step for step in self.steps if isinstance(step, Forest)), None)
 
     @property
+    def joins(self) -> list[Join]:
+        return [step for step in self.steps if isinstance(step, Join)]
+
+    @property
+    def timelines(self) -> list[Timeline]:
+        return [step for step in self.steps if isinstance(step, Timeline)]
+
+    @property
+    def horizon(self) -> int | None:
+        """The time of the oldest row whose history the saved timelines can give. None if there is no such limit."""
+        keeps = [step.keep for step in self.timelines if step.keep is not None]
+        return self.span.last - min(keeps) if self.span and keeps else None
+
+    @property
     def needs_new_rows(self) -> bool:
         """Whether a row that the model was fitted on would get a click rate that includes its own label."""
         return self.fitted_format == 1 and any(isinstance(step, ClickRate) for step in self.steps)
@@ -96,6 +126,10 @@ class Model:
     @property
     def has_format_1_tables(self) -> bool:
         return any(isinstance(step, CrossFitted) for step in self.steps) and CrossFitted.table not in self.table_files
+
+    @property
+    def has_format_2_tables(self) -> bool:
+        return self.fitted_format == 2 and bool(self.timelines) and Totals.table not in self.table_files
 
     @property
     def table_files(self) -> dict[str, list[str]]:
@@ -140,6 +174,8 @@ class Model:
             raise damaged(folder, f"{MODEL_FILE} has changed since it was saved")
         if version == 1:
             body = format_1.upgraded(body)
+        elif version == 2:
+            body = format_2.upgraded(body)
         if unknown := {entry["kind"] for entry in body["steps"]} - _STEP_KINDS.keys():
             raise FeatureError(f"The model in {folder} has a step that this release lacks, {min(unknown)}. Upgrade it.")
         parts = {
@@ -149,6 +185,8 @@ class Model:
             "fields": [Field(**entry) for entry in body["fields"]],
             "split": Split(**body["split"]),
             "cross_fitting": CrossFitting(**body["cross_fitting"]),
+            "history": HistorySettings(**body.get("history", {})),
+            "span": Span(*body["span"]) if body.get("span") else None,
         }
         return cls(**body | parts)
 
@@ -167,6 +205,22 @@ def ancestors(steps: list[Step], names: Iterable[str]) -> set[str]:
         if step.name in needed:
             needed.update(step.inputs)
     return needed
+
+
+def list_names(columns: Iterable[Column], steps: Iterable[Step]) -> set[str]:
+    """The columns and steps whose values are lists."""
+    return {column.name for column in columns if column.type == "list"} | {step.name for step in steps if step.is_list}
+
+
+def timeline_levels(steps: list[Step]) -> list[list[Timeline]]:
+    """The timelines, in groups whose keys need only those of earlier groups."""
+    depths: dict[str, int] = {}
+    levels: dict[int, list[Timeline]] = {}
+    for step in steps:
+        depths[step.name] = max(depths.get(name, 0) for name in step.inputs) + isinstance(step, Timeline)
+        if isinstance(step, Timeline):
+            levels.setdefault(depths[step.name], []).append(step)
+    return [levels[depth] for depth in sorted(levels)]
 
 
 def damaged(folder: str, cause: str) -> FeatureError:

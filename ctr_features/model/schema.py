@@ -3,8 +3,19 @@
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from ctr_features.model.durations import ALL_TIME, seconds
+
 ColumnType = Literal["text", "integer", "big_integer", "number", "time", "list"]
 Quotes = bool | Literal["doubled", "backslash"]  # true is either, as each file shows
+SAVED_TYPES = {
+    "text": "STRING",
+    "big_integer": "STRING",
+    "integer": "BIGINT",
+    "time": "BIGINT",
+    "number": "DOUBLE",
+    "list": "ARRAY<STRING>",
+}  # as Spark's SQL spells them
+NO_LABEL = "\0"  # the label of a joined table, which no column is named
 
 
 @dataclass(frozen=True)
@@ -53,7 +64,7 @@ class Split:
 
 @dataclass(frozen=True)
 class CrossFitting:
-    """How training rows are divided into parts, so that a row's counts and click rates come from other parts."""
+    """Which rows a count or a click rate comes from: those of other folds, or of earlier periods."""
 
     folds: int = field(default=10, metadata={"range": (2, 50)})
     period: Literal["hour", "day", "week"] | None = None
@@ -62,6 +73,19 @@ class CrossFitting:
     @property
     def period_seconds(self) -> int | None:
         return self.period and {"hour": 3600, "day": 86400, "week": 604800}[self.period]
+
+
+@dataclass(frozen=True)
+class HistorySettings:
+    """The `[history]` table. The defaults are what a model that is refreshed at midnight can serve."""
+
+    every: str = "1d"
+    delay: str = "0s"
+    keep: str = "1d"
+
+    @property
+    def keep_seconds(self) -> int | None:
+        return None if self.keep == ALL_TIME else seconds(self.keep)
 
 
 class Spec(Protocol):
@@ -77,6 +101,8 @@ class Spec(Protocol):
     def split(self) -> Split: ...
     @property
     def cross_fitting(self) -> CrossFitting: ...
+    @property
+    def history(self) -> HistorySettings: ...
 
 
 def id_columns(spec: Spec) -> list[Column]:

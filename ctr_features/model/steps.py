@@ -27,7 +27,7 @@ def joined(values: Iterable[str | int | None]) -> str:
 class Step:
     name: str
     inputs: list[str]
-    type: ClassVar[str]
+    is_list: ClassVar[bool] = False  # of texts
     table: ClassVar[str | None] = None  # the one that holds its rows, if it has a `slot`
 
     def function(self) -> Function:
@@ -37,8 +37,6 @@ class Step:
 
 @dataclass(frozen=True)
 class Coded(Step):
-    type = "code"
-
     @property
     def size(self) -> int:
         raise NotImplementedError
@@ -54,7 +52,6 @@ class Coded(Step):
 @dataclass(frozen=True)
 class TimePart(Step):
     part: Literal["hour", "weekday"]
-    type = "integer"
 
     @property
     def cycle(self) -> tuple[int, int, int]:
@@ -68,8 +65,6 @@ class TimePart(Step):
 
 @dataclass(frozen=True)
 class Cross(Step):
-    type = "text"
-
     def function(self) -> Function:
         return lambda *values: joined(values)
 
@@ -79,7 +74,6 @@ class Fallback(Step):
     """The first input or, where that is missing or a placeholder, the cross of the others."""
 
     placeholders: list[str]
-    type = "text"
 
     def function(self) -> Function:
         unknown = {"", *self.placeholders}
@@ -91,7 +85,6 @@ class Flag(Step):
     """1 where the input is, or for a list holds, the value."""
 
     value: str
-    type = "integer"
 
     def function(self) -> Function:
         value = self.value
@@ -109,7 +102,6 @@ class Scale(Step):
     log: Literal["log", "signed log1p"] | None
     shift: float
     factor: float
-    type = "number"
 
     def function(self) -> Function:
         def scale(number: float | None) -> float | None:
@@ -221,7 +213,6 @@ class Tags(Coded):
 
     values: list[str]
     slot: int  # of its counts in the table
-    type = "codes"
     table = "values"
     first_value = 1
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from ctr_features.model.history import MERGES
 from ctr_features.model.steps import Step
 
 BOOSTER_FILE = "xgboost.json"
@@ -15,6 +16,9 @@ SCHEMAS = {
         "counts": "ARRAY<BIGINT>",
         "clicks": "ARRAY<BIGINT>",
     },
+    # A timeline's key is the hash of its values.
+    "totals": {"slot": "INT"} | dict.fromkeys(["key", "tick", *MERGES], "BIGINT"),
+    "last_clicks": {"slot": "INT", "key": "BIGINT", "tick": "BIGINT", "time": "BIGINT", "item": "STRING"},
     "rates": {"slot": "INT", "value": "STRING", "part": "INT", "count": "BIGINT", "clicks": "BIGINT"},  # of format 1
 }
 

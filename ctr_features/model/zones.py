@@ -19,7 +19,6 @@ class LocalTime(Step):
     zone: str
     changes: list[int]
     offsets: list[int]
-    type = "integer"
 
     def function(self) -> Function:
         return lambda time: None if time is None else time + self.offsets[bisect_right(self.changes, time)]

@@ -9,7 +9,8 @@ from pathlib import Path
 from ctr_features.errors import FeatureError, suggestion
 from ctr_features.formats import FORMATS
 from ctr_features.model.model import Model
-from ctr_features.recipe.recipe import Output, Recipe, read_input
+from ctr_features.recipe.columns import read_input
+from ctr_features.recipe.recipe import Output, Recipe
 from ctr_features.recipe.settings import read_table, with_overrides
 
 __all__ = ["Recipe", "built_in_names", "given_recipe", "is_uri", "load_recipe", "parse_recipe", "with_settings"]

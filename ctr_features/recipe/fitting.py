@@ -9,10 +9,13 @@ from ctr_features import limits
 from ctr_features.errors import FeatureError
 from ctr_features.features.base import NUMERIC, CountValues, Fit, FitContext, FittedFeature
 from ctr_features.model.fields import Field, hash_key
+from ctr_features.model.history import Span
+from ctr_features.model.lists import ItemCodes
 from ctr_features.model.lookups import Dictionary
 from ctr_features.model.model import Model, ancestors
 from ctr_features.model.steps import Coded, LogSquared, Modulo, Step
-from ctr_features.recipe.recipe import Recipe, Use
+from ctr_features.recipe.recipe import Recipe
+from ctr_features.recipe.uses import Use
 
 # Codes past these are rare or endless, and are hashed row by row.
 _HASHED_AHEAD = {LogSquared: 320, Modulo: 2048}
@@ -21,6 +24,9 @@ _HASHED_AHEAD = {LogSquared: 320, Modulo: 2048}
 class Answerer(Protocol):
     def answer(self, steps: list[Step], requests: Sequence[Any]) -> list[Any]:
         """The answers to requests of one type, in one pass over the training rows."""
+
+    @property
+    def span(self) -> Span | None: ...
 
     def figures(self) -> dict[str, Any]:
         """What the manifest and the report say of the fit."""
@@ -79,6 +85,8 @@ def fit_recipe(recipe: Recipe, answerer: Answerer) -> Model:
         output=dataclasses.asdict(recipe.output),
         recipe=recipe.document,
         training=answerer.figures(),
+        history=recipe.history,
+        span=answerer.span,
     )
 
 
@@ -88,19 +96,18 @@ def _lay_out(recipe: Recipe, results: dict[str, list[FittedFeature]], steps: dic
     widths: dict[str, int] = defaultdict(int)
     for use in recipe.uses:
         for fitted in results[use.reference] if use.feature.field else ():
-            name, step = fitted.field_name or use.name, steps.get(fitted.value)
+            inputs = (indexing == "dense" and fitted.parts) or [fitted.value]
+            name, step = fitted.field_name or use.name, steps.get(inputs[0])
             coded = step if fitted.form == "code" and isinstance(step, Coded) else None
-            shape = fitted.form, use.feature.gives == "bag", indexing
+            shape = fitted.form, use.feature.gives in ("bag", "list"), indexing
             if indexing == "dense":
-                size = coded.size if coded else fitted.size
-                fields.append(
-                    Field(name, use.group, fitted.parts or [fitted.value], *shape, size, widths[use.group], [])
-                )
+                size, length = coded.size if coded else fitted.size, coded.length if isinstance(coded, ItemCodes) else 0
+                fields.append(Field(name, use.group, inputs, *shape, size, widths[use.group], [], length))
                 widths[use.group] += size
             else:
                 keys = _keys_ahead(name, coded) if coded else [name] if fitted.form == "number" else []
                 hashed = [hash_key(key, indexing, bins) for key in keys]
-                fields.append(Field(name, use.group, [fitted.value], *shape, bins, 0, hashed))
+                fields.append(Field(name, use.group, inputs, *shape, bins, 0, hashed))
                 widths[use.group] = bins
     if not 0 < sum(widths.values()) <= limits.WIDTH:
         raise FeatureError(

@@ -12,7 +12,7 @@ from ctr_features.model.describe import describe
 from ctr_features.model.fields import Field
 from ctr_features.model.forest import Leaf, Score, log_loss
 from ctr_features.model.lookups import Dictionary
-from ctr_features.model.model import Model
+from ctr_features.model.model import Model, ancestors
 from ctr_features.model.steps import Bins, LogSquared, Tags
 from ctr_features.report.sample import Sample
 
@@ -64,6 +64,7 @@ class BinRates(NamedTuple):
 class Figures:
     model: Model
     samples: dict[str, Sample]
+    run_warnings: Sequence[str] = ()  # those that need no sample
 
     @property
     def main(self) -> Sample:
@@ -144,10 +145,13 @@ class Figures:
     @cached_property
     def warnings(self) -> list[str]:
         if self.main.size < _FEWEST_ROWS:
-            return []
+            return [*self.run_warnings]
         by_name = {field.name: field for field in self.model.fields}
         found = [self._warning(figures, by_name[figures.name]) for figures in self.fields]
-        return [f"{figures.name}: {text}" for figures, text in zip(self.fields, found, strict=True) if text]
+        return [
+            *self.run_warnings,
+            *(f"{each.name}: {text}" for each, text in zip(self.fields, found, strict=True) if text),
+        ]
 
     def _warning(self, figures: FieldFigures, field: Field) -> str | None:
         first, *others = sorted(self.samples, key=lambda name: name != "train")
@@ -159,6 +163,10 @@ class Figures:
                 "nearly every row has its own value. If it is like an id, list it in input.ids. "
                 "If its values will come again, fit on more rows."
             )
+        if not ancestors(self.model.steps, field.inputs).isdisjoint(step.name for step in self.model.timelines):
+            # The first rows of any log have no past, so it is no fault if later sets have more of it.
+            has_no_past = all(share > 0.999 for share in figures.missing.values())
+            return "nearly no row has such a past. Make `every` shorter, or check the key." if has_no_past else None
         if figures.missing[first] > 0.999:
             return "it is missing in nearly every row. Check its name and input.null_values."
         if (rare := figures.rare[first] or 0) > 0.95 * (1 - figures.missing[first]):
@@ -211,7 +219,7 @@ class Figures:
         if isinstance(step, Dictionary | Tags):
             counted = self.model.training["slots"][str(step.slot)]
             distinct, kept = counted["distinct"], counted["kept"]
-            if "train" in self.samples and counted["total"]:
+            if "train" in self.samples and counted["total"] and not field.length:
                 rare["train"] = counted["rare"] / counted["total"]
                 missing["train"] = missing["train"] if field.is_bag else counted["missing"] / counted["total"]
         elif step:

@@ -35,6 +35,6 @@ class Sample:
 
     def rare_share(self, position: int) -> float | None:
         field = self.model.fields[position]
-        if not isinstance(self.model.step_named.get(field.inputs[0]), Dictionary):
+        if field.is_bag or not isinstance(self.model.step_named.get(field.inputs[0]), Dictionary):
             return None
         return "".join(self.cells[field.name]).count(RARE_MARK) / max(1, self.size)

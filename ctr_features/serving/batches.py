@@ -46,7 +46,7 @@ class Columns:
         self.rows = pa.table(rows) if isinstance(rows, pa.RecordBatch) else rows
         self.names = self.rows.column_names if isinstance(self.rows, pa.Table) else getattr(rows, "columns", None)
         self.ready: dict[str, Any] = {}
-        if isinstance(rows, dict) and rows and all(isinstance(cells, Factor) for cells in rows.values()):
+        if self.are_cells(rows):
             self.names, self.ready, self.size = list(rows), rows, len(next(iter(rows.values())).codes)
             return
         if self.names is None:
@@ -56,6 +56,10 @@ class Columns:
             self.are_plain = kinds <= {dict}  # a defaultdict would make up a missing column
             self.ready = _arrow_columns(rows, wanted) if self.are_plain and wanted else {}
         self.size = len(rows)
+
+    @staticmethod
+    def are_cells(rows: Any) -> bool:
+        return isinstance(rows, dict) and bool(rows) and all(isinstance(cells, Factor) for cells in rows.values())
 
     def cells(self, name: str, required: bool = True) -> Factor:
         cells = self.ready[name] if name in self.ready else self._cells(name, required)

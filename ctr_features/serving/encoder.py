@@ -1,9 +1,11 @@
 """Encodes live rows exactly as a run does."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from functools import cache, cached_property, partial, reduce
 from operator import iadd
 from os import PathLike
+from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ import pyarrow as pa
 from ctr_features.formats import Indices, text_format
 from ctr_features.formats.base import OutputColumn
 from ctr_features.model.fields import ONE, Pair, vector
+from ctr_features.model.lists import PADDING
 from ctr_features.model.model import Model
 from ctr_features.model.values import label_reader
 from ctr_features.serving.batches import Columns, good_values
@@ -19,6 +22,7 @@ from ctr_features.serving.cells import ColumnReader, read_each
 from ctr_features.serving.columns import batch_columns
 from ctr_features.serving.fields import FieldEncoder, field_calls
 from ctr_features.serving.lines import RowLine, batch_lines
+from ctr_features.serving.observer import Observer
 from ctr_features.serving.pairs import Pairs, side_by_side, sorted_rows, with_filler
 from ctr_features.serving.programs import Program
 from ctr_features.serving.rows import find_cell
@@ -52,13 +56,20 @@ class Vector(NamedTuple):
 
 
 class Encoder:
-    """Safe to share between threads: a call changes nothing but caches of pure functions."""
+    """Safe to share between threads. Only `observe` changes it, and a call sees all of its rows or none."""
 
-    def __init__(self, model: Model, tables: Tables) -> None:
+    def __init__(self, model: Model, tables: Tables, has_whole_past: bool = False) -> None:
+        """With `has_whole_past`, the timelines have not been merged, and so can encode a row of any age."""
         self.model, self.tables, self.steps = model, tables, Steps(model.steps, tables)
+        self._has_whole_past, self.observer = has_whole_past, Observer(model, self.steps, self._label)
+        if model.span and not has_whole_past:
+            self.observer.advance(model.span.last)
+        self._lock: Any = Lock() if model.timelines else nullcontext()
         self._readers = {column.name: ColumnReader(column, model.input) for column in model.feature_columns}
         self._signed_label = label_reader(model.input)
-        self._program = Program({name: reader.read_cell for name, reader in self._readers.items()}, self.steps)
+        self._program = Program(
+            {name: reader.read_cell for name, reader in self._readers.items()}, self.steps, self.steps.named
+        )
         self._fields = [FieldEncoder(field, model, tables) for field in model.fields]
         self._starts = [model.group_starts[field.group] for field in model.fields]
         self._pairs = field_calls(self._program, [(field, tuple) for field in self._fields])
@@ -66,15 +77,27 @@ class Encoder:
         self._row_line = cache(lambda name: RowLine(text_format(model, name), self._fields, self._program))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Encoder, (self.model, self.tables)
+        with self._lock:
+            return Encoder, (*self.observer.snapshot(not self._has_whole_past), self._has_whole_past)
 
     @classmethod
     def load(cls, model_dir: str | PathLike[str]) -> "Encoder":
-        return cls(*read_model(model_dir))
+        encoder = cls(*read_model(model_dir))
+        for step in encoder.model.timelines:
+            _ = encoder.steps.timeline(step.name).ledger  # now, so that the first request does not wait for it
+        return encoder
 
     def save(self, model_dir: str | PathLike[str]) -> None:
-        """As an ordinary model, in a new folder."""
-        write_model(self.model, self.tables, model_dir)
+        """As an ordinary model, with the events observed so far, in a new folder."""
+        with self._lock:
+            model, tables = self.observer.snapshot(merges_old=True)
+        write_model(model, tables, model_dir)
+
+    def observe(self, rows: Any) -> None:
+        """Adds a row, or a batch, to the history of later rows. A row with no label is a view with no outcome."""
+        events = self.observer.read(rows)
+        with self._lock:
+            self.observer.add(events)
 
     @property
     def columns(self) -> list[str]:
@@ -82,7 +105,8 @@ class Encoder:
         return list(self._readers)
 
     def encode(self, row: Mapping[str, Any]) -> Features:
-        fields = self._program(row, self._tokens)
+        with self._lock:
+            fields = self._program(row, self._tokens)
         if (filler := self.model.filler) and not any(any(tokens[1::3]) for tokens in fields):
             fields[0] = self._placed(0, [filler])
         flat: list[Any] = reduce(iadd, fields, [])
@@ -90,7 +114,7 @@ class Encoder:
 
     def vectors(self, row: Mapping[str, Any]) -> dict[str, Vector]:
         groups: dict[str, list[Pair]] = {name: [] for name in self.model.widths}
-        for field, pairs in zip(self.model.fields, self._program(row, self._pairs), strict=True):
+        for field, pairs in zip(self.model.fields, self._row_pairs(row), strict=True):
             groups[field.group] += pairs
         summed = {name: vector(pairs) for name, pairs in groups.items()}
         return {
@@ -100,17 +124,22 @@ class Encoder:
 
     def embedding_inputs(self, row: Mapping[str, Any]) -> dict[str, Any]:
         """The columns of the `indices` format."""
-        fields, columns = self._program(row, self._pairs), {}
+        fields = self._row_pairs(row)
+        columns: dict[str, Any] = {}
         for name, holds, [position] in self._index_columns:
             field, pairs = self.model.fields[position], fields[position]
             items = [index - field.offset if holds == "index" else value / ONE for index, value in pairs]
-            columns[name] = items if field.is_bag else items[0]
+            if holds == "length":
+                columns[name] = len(items)
+            else:
+                columns[name] = items + [PADDING] * (field.length - len(items)) if field.is_bag else items[0]
         return columns
 
     def line(self, row: Mapping[str, Any], format: str | None = None) -> str:
         """The row in a text format, by default the recipe's, with its label if it has one."""
         name = self.model.input.label
-        return self._row_line(format)(row, lambda: self._label(find_cell(row, name, required=False)))
+        with self._lock:
+            return self._row_line(format)(row, lambda: self._label(find_cell(row, name, required=False)))
 
     def encode_batch(self, rows: Any) -> Batch:
         """`rows` is a list of dicts, a pandas or Polars frame, or an Arrow table."""
@@ -151,7 +180,12 @@ class Encoder:
 
     def _batch(self, columns: Columns) -> list[Pairs]:
         typed = {name: good_values(read(columns.cells(name))) for name, read in self._readers.items()}
-        return self.field_pairs(BatchValues(self.steps, typed.get))
+        with self._lock:
+            return self.field_pairs(BatchValues(self.steps, typed.get))
+
+    def _row_pairs(self, row: Mapping[str, Any]) -> list[Any]:
+        with self._lock:
+            return self._program(row, self._pairs)
 
     def _placed(self, position: int, pairs: Iterable[Pair]) -> tuple[float, ...]:
         """Each pair's index, value and field, one after another."""

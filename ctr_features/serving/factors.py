@@ -16,7 +16,7 @@ class Factor:
     """Row k has `distinct[codes[k]]`. A value may be there twice, and need not be in any row."""
 
     codes: np.ndarray
-    distinct: Any  # a list, a range, a numpy array, or an Arrow array of texts
+    distinct: Any  # a list, a range, an Arrow array of texts, or a numpy array, in which NaN is missing
     known_numbers: np.ndarray | None = None  # what `numbers` gives, once it has been worked out
 
     @classmethod
@@ -29,7 +29,7 @@ class Factor:
 
     @classmethod
     def of_integers(cls, numbers: np.ndarray) -> "Factor":
-        lowest, highest = int(numbers.min(initial=0)), int(numbers.max(initial=0))
+        lowest, highest = (int(numbers.min()), int(numbers.max())) if len(numbers) else (0, 0)
         codes, distinct = renumbered(numbers - lowest, highest - lowest + 1)
         return cls(codes, distinct + lowest)
 
@@ -38,6 +38,8 @@ class Factor:
         distinct = self.distinct
         if isinstance(distinct, pa.Array):
             return python_values(distinct)
+        if isinstance(distinct, np.ndarray) and distinct.dtype == float:
+            return np.where(np.isnan(distinct), None, distinct).tolist()  # type: ignore[call-overload]
         return distinct.tolist() if isinstance(distinct, np.ndarray) else distinct
 
     def texts(self) -> pa.Array:
@@ -72,7 +74,9 @@ class Factor:
 
     def _picked(self, codes: np.ndarray) -> Any:
         distinct = self.distinct
-        if isinstance(distinct, np.ndarray | pa.Array):
+        if isinstance(distinct, np.ndarray):
+            return distinct.take(codes, axis=0)
+        if isinstance(distinct, pa.Array):
             return distinct.take(codes)
         return list(map(distinct.__getitem__, codes.tolist()))
 

@@ -29,6 +29,8 @@ class FieldEncoder:
         if field.form == "number":
             return ((field.code_index(0), millionths(*values)),)
         index: Function = field.key_index if field.form == "key" else self.code_index
+        if field.length:
+            return tuple([(index(code), ONE) for code in values[0]])
         return bag(map(index, *values)) if field.is_bag else ((index(*values), ONE),)
 
     def remembering(self, finish: Function) -> Function:

@@ -1,6 +1,6 @@
 """Runs a model on one row. The loops over its many small functions are left to `map`, which is faster."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from operator import call, itemgetter
 from typing import Any
 
@@ -36,11 +36,13 @@ def _picking(function: Function, places: Sequence[int]) -> Function:
 
 
 class Program:
-    def __init__(self, readers: Mapping[str, Function], steps: Steps) -> None:
+    def __init__(self, readers: Mapping[str, Function], steps: Steps, wanted: Container[str]) -> None:
+        """It computes the steps that are `wanted`, which must include all that those depend on."""
         self._columns, self._readers, self._cells = list(readers), list(readers.values()), picker(list(readers))
         self._places = {name: place for place, name in enumerate(readers, 1)}
         self._levels: list[Calls] = []
-        while ready := [s for s in steps.named.values() if s.name not in self._places and self._knows(s.inputs)]:
+        needed = [step for name, step in steps.named.items() if name in wanted]
+        while ready := [s for s in needed if s.name not in self._places and self._knows(s.inputs)]:
             self._levels.append(self.calls([steps.function(s.name) for s in ready], [s.inputs for s in ready]))
             self._places |= {step.name: place for place, step in enumerate(ready, len(self._places) + 1)}
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial, singledispatch
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,10 +11,12 @@ import pyarrow.compute as pc
 
 from ctr_features.model.cross_fitting import CrossFitted, Digest
 from ctr_features.model.forest import Forest, Leaf
+from ctr_features.model.history import Figure, Rate, Since, Timeline
+from ctr_features.model.joins import Join, Joined
+from ctr_features.model.lists import ItemCodes
 from ctr_features.model.lookups import RARE, Dictionary, Lookup
 from ctr_features.model.steps import (
     Bins,
-    Coded,
     Cross,
     Fallback,
     Flag,
@@ -26,6 +29,8 @@ from ctr_features.model.steps import (
 from ctr_features.serving.factors import Factor, apply, combinations
 from ctr_features.serving.forests import BatchForest
 from ctr_features.serving.hashing import value_digests
+from ctr_features.serving.history import LiveTimeline
+from ctr_features.serving.joins import JoinedRows
 from ctr_features.serving.tables import Tables
 
 BatchFunction = Callable[[Sequence[Factor]], Factor]
@@ -35,12 +40,24 @@ class Steps:
     """A model's steps as functions, each made when it is first needed."""
 
     def __init__(self, steps: Iterable[Step], tables: Tables) -> None:
-        self.named, self.tables = {step.name: step for step in steps}, tables
+        self.named: dict[str, Any] = {step.name: step for step in steps}
+        self.tables = tables
         self.function, self.batch_function = cache(self._function), cache(self._batch_function)
+        self.timeline = cache(lambda name: LiveTimeline(self.named[name], tables))
+        self.joined_rows = cache(lambda name: JoinedRows(join := self.named[name], tables.joined(join)))
+        self.joined_column = cache(lambda name: self.joined_rows((step := self.named[name]).inputs[0]).column(step))
 
     def _function(self, name: str) -> Function:
-        step = self.named[name]
-        return step.reading(self.tables.entries(step)) if isinstance(step, Lookup) else step.function()
+        match step := self.named[name]:
+            case Lookup():
+                return step.reading(self.tables.entries(step))
+            case Timeline():
+                return self.timeline(name).answer
+            case Join():
+                return self.joined_rows(name).find
+            case Joined():
+                return self.joined_column(name).one
+        return step.function()
 
     def _batch_function(self, name: str) -> BatchFunction:
         return _for_batches(self.named[name], self)
@@ -75,9 +92,18 @@ def _(step: Step, steps: Steps) -> BatchFunction:
     return texts
 
 
-@_for_batches.register(Bins)
-@_for_batches.register(Modulo)
-def _(step: Coded, steps: Steps) -> BatchFunction:
+@_for_batches.register
+def _(step: Bins, steps: Steps) -> BatchFunction:
+    def codes(inputs: Sequence[Factor]) -> Factor:
+        numbers = inputs[0].numbers()
+        found = np.where(np.isnan(numbers), len(step.edges) + 1, np.searchsorted(step.edges, numbers, "right"))
+        return Factor(found.astype(np.int16).take(inputs[0].codes), np.arange(step.size))
+
+    return codes
+
+
+@_for_batches.register
+def _(step: Modulo, steps: Steps) -> BatchFunction:
     """Many values share each code, and later steps need only see the codes."""
 
     def codes(inputs: Sequence[Factor]) -> Factor:
@@ -136,11 +162,60 @@ def _(step: CrossFitted, steps: Steps) -> BatchFunction:
 
     def figures(inputs: Sequence[Factor]) -> Factor:
         codes, (keys, parts) = combinations([inputs[0], Factor.of_integers(inputs[1].integers())])
-        seen = tallies.seen_from(keys, parts.integers(), by_period=step.folds is None)
+        seen = tallies.seen_from(keys, parts.integers())
         found = apply(figure, [*map(Factor.of_integers, seen), parts])
         return Factor(found.codes.take(codes), found.distinct)
 
     return figures
+
+
+@_for_batches.register
+def _(step: Timeline, steps: Steps) -> BatchFunction:
+    return steps.timeline(step.name).answers
+
+
+@_for_batches.register
+def _(step: Figure, steps: Steps) -> BatchFunction:
+    return lambda inputs: Factor(inputs[0].codes, inputs[0].distinct[:, step.position])
+
+
+@_for_batches.register
+def _(step: Since, steps: Steps) -> BatchFunction:
+    return lambda inputs: Factor.of_rows(np.subtract(*map(_row_numbers, inputs)))
+
+
+@_for_batches.register
+def _(step: Rate, steps: Steps) -> BatchFunction:
+    def rates(inputs: Sequence[Factor]) -> Factor:
+        outcomes, clicks, all_outcomes, all_clicks = inputs
+        priors = np.where(
+            all_outcomes.numbers() > 0, (all_clicks.numbers() + 0.5) / (all_outcomes.numbers() + 1), np.nan
+        )
+        prior, count = priors.take(all_outcomes.codes), _row_numbers(outcomes)
+        lift = (_row_numbers(clicks) + step.smoothing) / (count * prior + step.smoothing)
+        lift[(count < step.min_frequency) | (np.isnan(prior) & ~np.isnan(count))] = 1.0
+        return Factor.of_rows(lift if step.relative else np.minimum(lift * prior, 1.0))
+
+    return rates
+
+
+def _row_numbers(values: Factor) -> np.ndarray:
+    return values.numbers().take(values.codes)
+
+
+@_for_batches.register
+def _(step: ItemCodes, steps: Steps) -> BatchFunction:
+    return partial(apply, steps.function(step.name))
+
+
+@_for_batches.register
+def _(step: Join, steps: Steps) -> BatchFunction:
+    return steps.joined_rows(step.name).find_all
+
+
+@_for_batches.register
+def _(step: Joined, steps: Steps) -> BatchFunction:
+    return steps.joined_column(step.name).many
 
 
 @_for_batches.register

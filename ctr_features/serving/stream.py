@@ -28,6 +28,7 @@ def encode_stream(encoder: Encoder, source: BufferedReader, target: BinaryIO, fo
     chunks = text_chunks(source, SOURCE)
     layout, head = _find_layout(encoder, chunks)
     reader = TextBlocks(SOURCE, layout, encoder.model.feature_columns)
+    observing = _Observing(encoder)
     for reading in reader.readings(chain([head], chunks), lambda block: text_lines([block])):
         raw = reading()
         size, problem = raw.size, None
@@ -35,7 +36,9 @@ def encode_stream(encoder: Encoder, source: BufferedReader, target: BinaryIO, fo
             size, problem = sum(raw.blame(row, "").line < bad.line for row in range(size)), bad
         while size:  # the rows before a bad one are still answered
             try:
-                target.writelines(_lines(encoder, raw, size, format_name))
+                cells = _first_rows(raw, size)
+                observing.add(raw, cells)
+                target.writelines(_lines(encoder, cells, size, format_name))
                 break
             except RowError as error:
                 size, problem = error.row, raw.blame(error.row, error.cause.removesuffix("."))
@@ -44,9 +47,29 @@ def encode_stream(encoder: Encoder, source: BufferedReader, target: BinaryIO, fo
             raise FeatureError(f"{SOURCE}, line {problem.line}: {problem.reason}.")
 
 
-def _lines(encoder: Encoder, raw: RawRows, size: int, format_name: str | None) -> list[Any]:
-    """The text of the first rows."""
-    cells = raw.cells if size == raw.size else {name: each.take(np.arange(size)) for name, each in raw.cells.items()}
+class _Observing:
+    """Makes the rows of a stream its events, by the rule that `job/timelines.py` has for a log."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._observer, self._span = encoder.observer, encoder.model.span
+        self._new_from: int | None = None
+        self._added: RawRows | None = None
+
+    def add(self, block: RawRows, cells: dict[str, Factor]) -> None:
+        """It comes before the block is encoded, as its later rows may see its earlier ones."""
+        if self._span and block is not self._added:
+            events = self._observer.read(cells)
+            if self._new_from is None:
+                self._new_from = self._span.last + (events[0][0] < self._span.last)
+            self._observer.add([event for event in events if event[0] >= self._new_from])
+            self._added = block
+
+
+def _first_rows(raw: RawRows, size: int) -> dict[str, Factor]:
+    return raw.cells if size == raw.size else {name: each.take(np.arange(size)) for name, each in raw.cells.items()}
+
+
+def _lines(encoder: Encoder, cells: dict[str, Factor], size: int, format_name: str | None) -> list[Any]:
     if size > _FEW_ROWS:
         return list(map(text_bytes, encoder.line_blocks(Columns(cells, []), format_name, "\n")))
     rows = (dict(zip(cells, row, strict=True)) for row in zip(*map(Factor.expanded, cells.values()), strict=True))

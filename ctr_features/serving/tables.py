@@ -16,18 +16,26 @@ import pyarrow.parquet as pq
 
 from ctr_features.errors import FeatureError
 from ctr_features.model.cross_fitting import Count, CrossFitted, Tally
+from ctr_features.model.fields import xxh64
 from ctr_features.model.format_1 import WHOLE_LOG
+from ctr_features.model.format_2 import ALL_KEYS
+from ctr_features.model.history import Timeline, Totals
+from ctr_features.model.joins import Join, joined_table_name
 from ctr_features.model.lookups import Dictionary, Lookup
 from ctr_features.model.model import MODEL_FILE, Model, damaged, no_model
 from ctr_features.model.tables import BOOSTER_FILE, SCHEMAS, part_name
+from ctr_features.serving.factors import Factor
+from ctr_features.serving.hashing import text_digests
 from ctr_features.serving.tallies import Tallies
 
-_ARROW_TYPES = {"INT": pa.int32(), "BIGINT": pa.int64(), "STRING": pa.string()}
+_ARROW_TYPES = {"INT": pa.int32(), "BIGINT": pa.int64(), "DOUBLE": pa.float64(), "STRING": pa.string()}
 _ARROW_TYPES |= {f"ARRAY<{name}>": pa.list_(kind) for name, kind in _ARROW_TYPES.items()}
 
 
-def arrow_schema(table: str) -> pa.Schema:
-    return pa.schema({name: _ARROW_TYPES[kind] for name, kind in SCHEMAS[table].items()})
+def arrow_schema(table: str | Mapping[str, str]) -> pa.Schema:
+    """Of a table's name, or of its columns' types in SQL."""
+    types = SCHEMAS[table] if isinstance(table, str) else table
+    return pa.schema({name: _ARROW_TYPES[kind] for name, kind in types.items()})
 
 
 class Tables:
@@ -40,8 +48,11 @@ class Tables:
     def __reduce__(self) -> tuple[Any, ...]:
         return Tables, (self.named, self.booster)
 
-    def rows(self, step: Lookup) -> pa.Table:
-        table = self.named[step.table]
+    def joined(self, step: Join) -> pa.Table:
+        return self.named[joined_table_name(step.slot)]
+
+    def rows(self, step: Lookup | Timeline) -> pa.Table:
+        table = self.named[step.table or ""]
         return table.filter(pc.equal(table["slot"], step.slot))
 
     def entries(self, step: Lookup) -> Mapping[str, Any]:
@@ -106,7 +117,24 @@ def read_model(model_dir: str | PathLike[str]) -> tuple[Model, Tables]:
         tables[name] = pa.concat_tables(parts, promote_options="default")
     if model.has_format_1_tables:
         tables[CrossFitted.table] = _format_1_tallies(model, tables)
+    if model.has_format_2_tables:
+        tables[Totals.table] = _format_2_totals(model, tables.pop(CrossFitted.table))
     return model, Tables(tables, contents.get(BOOSTER_FILE))
+
+
+def _format_2_totals(model: Model, tallies: pa.Table) -> pa.Table:
+    parts = [(tallies, text_digests([Factor.of_rows(tallies["value"].combine_chunks())]).integers())]
+    if ALL_KEYS in model.training:
+        slot, tally = model.training[ALL_KEYS]
+        parts.append((pa.table([[slot], *([each] for each in tally)], ["slot", *Tally._fields]), np.array([xxh64([])])))
+    tables = []
+    for table, keys in parts:
+        owners = pc.list_parent_indices(table["parts"].combine_chunks()).to_numpy()
+        ticks, *running = (pc.list_flatten(table[name]).to_numpy() for name in Tally._fields)
+        counts, clicks = (np.where(np.diff(owners, prepend=-1), each, np.diff(each, prepend=0)) for each in running)
+        columns = [table["slot"].take(owners), keys[owners], ticks, counts, counts, clicks, *[pa.nulls(len(ticks))] * 3]
+        tables.append(pa.table(columns, list(SCHEMAS[Totals.table])).cast(arrow_schema(Totals.table)))
+    return pa.concat_tables(tables)
 
 
 def _format_1_tallies(model: Model, tables: dict[str, pa.Table]) -> pa.Table:

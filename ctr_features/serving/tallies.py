@@ -31,7 +31,7 @@ class Tallies(Mapping[str, Tally]):
     def __len__(self) -> int:
         return len(self._numbers)
 
-    def seen_from(self, keys: Factor, parts: np.ndarray, by_period: bool) -> np.ndarray:
+    def seen_from(self, keys: Factor, parts: np.ndarray) -> np.ndarray:
         """`Tally.seen_from` for many keys at once: an array of rows, and one of clicks."""
         texts = keys.texts().tolist()
         numbers = np.fromiter(map(self._numbers.get, texts, repeat(-1)), np.int64, len(texts)).take(keys.codes)
@@ -42,7 +42,7 @@ class Tallies(Mapping[str, Tally]):
         after = before + (self._sorted_entries.take(before, mode="clip") == wanted) if len(known) else before
         for found, totals in zip(seen, self._arrays[1:], strict=True):
             up_to_before, up_to_after = (np.where(each > first, totals[each - 1], 0) for each in (before, after))
-            found[known] = up_to_before if by_period else up_to_before + totals[end - 1] - up_to_after
+            found[known] = up_to_before + totals[end - 1] - up_to_after
         return seen
 
     @cached_property

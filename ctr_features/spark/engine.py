@@ -22,6 +22,7 @@ class SparkEngine:
 
     def __init__(self, spark: SparkSession, progress: Progress) -> None:
         self.spark, self.progress, self.cluster = spark, progress, Cluster(spark)
+        self.cluster.set_up_file_systems()
         self.storage, self.spark_version = self.cluster.storage, spark.version
         progress.tasks = self._running_tasks
 
@@ -45,7 +46,10 @@ class SparkEngine:
         if not row_check:
             with self.progress.stage(f"check {log.name}"):
                 log.checked()
-        return SparkPasses(recipe, lambda: log.rows(training_rows(recipe)), row_check, self.progress.note)
+        training = tuple(training_rows(recipe))
+        return SparkPasses(
+            recipe, lambda: log.rows(training), lambda: log.in_blocks(training), row_check, self.progress.note
+        )
 
     def writer(self, model: Model, folder: str) -> SparkWriter:
         return SparkWriter(self.cluster, model, folder)

@@ -9,6 +9,7 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from ctr_features.job.options import is_local
+from ctr_features.spark.blocks import CO_PARTITION
 from ctr_features.spark.storage import HadoopStorage
 
 _ADAPTIVE = "spark.sql.adaptive.enabled"
@@ -24,6 +25,7 @@ _REQUIRED = {
     "spark.sql.files.maxPartitionNum": str(2**31 - 1),
     "spark.sql.sources.partitionColumnTypeInference.enabled": "false",  # `id=007` stays text
     "spark.sql.legacy.parquet.nanosAsLong": "true",
+    CO_PARTITION: "false",  # so that rows in blocks are joined where they are
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.subexpressionElimination.enabled": "true",  # else each use of a cell would split the line anew
 }
@@ -55,6 +57,9 @@ class Cluster:
         self._chosen = {key: spark.conf.get(key, None) for key in (_SPLIT_SIZE, _SHUFFLE_PARTITIONS)}
         for key, value in _REQUIRED.items():
             spark.conf.set(key, value)
+
+    def set_up_file_systems(self) -> None:
+        """Settings that hold for every session of the application."""
         self.storage.conf.set("parquet.page.verify-checksum.enabled", "true")
         if self.is_local:  # no .crc files among the output
             self.storage.jvm.org.apache.hadoop.fs.FileSystem.getLocal(self.storage.conf).setWriteChecksum(False)

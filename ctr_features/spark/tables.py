@@ -7,8 +7,12 @@ from pyspark.sql import functions as F
 
 from ctr_features.job import counts_csv
 from ctr_features.job.storage import File, shown
-from ctr_features.model.cross_fitting import Count, CrossFitted
+from ctr_features.model.cross_fitting import Count, CrossFitted, Tally
+from ctr_features.model.fields import XXH64_SEED
 from ctr_features.model.format_1 import WHOLE_LOG
+from ctr_features.model.format_2 import ALL_KEYS
+from ctr_features.model.history import Totals
+from ctr_features.model.joins import joined_table_name
 from ctr_features.model.model import Model, damaged
 from ctr_features.model.tables import SCHEMAS
 from ctr_features.spark import sql
@@ -30,17 +34,20 @@ def write_tables(tables: TableFrames, folder: str) -> dict[str, list[File]]:
 
 
 def open_tables(spark: SparkSession, model: Model, folder: str) -> dict[str, DataFrame]:
+    schemas = SCHEMAS | {joined_table_name(join.slot): join.schema for join in model.joins}
     tables = {
-        name: spark.read.schema(", ".join(map(" ".join, SCHEMAS[name].items()))).parquet(
+        name: spark.read.schema(", ".join(map(" ".join, schemas[name].items()))).parquet(
             *(unglobbed(f"{folder}/{file}") for file in files)
         )
         for name, files in model.table_files.items()
-        if name in SCHEMAS
+        if name in schemas
     }
     if not model.checksums:
         _read_every_page(tables, folder)
     if model.has_format_1_tables:
         tables[CrossFitted.table] = _format_1_tallies(model, tables)
+    if model.has_format_2_tables:
+        tables[Totals.table] = _format_2_totals(model, tables.pop(CrossFitted.table))
     return {name: table for name, table in tables.items() if name != "rates"}
 
 
@@ -61,6 +68,17 @@ def _format_1_tallies(model: Model, tables: TableFrames) -> DataFrame:
     lists = f"array({WHOLE_LOG}) AS parts", "array(count) AS counts", "array(clicks) AS clicks"
     parts = [tables[name].where(wanted[name]).selectExpr("slot", "value", *lists) for name in wanted if name in tables]
     return reduce(DataFrame.union, parts)
+
+
+def _format_2_totals(model: Model, tallies: DataFrame) -> DataFrame:
+    tallies = tallies.selectExpr("slot", "xxhash64(value) AS key", *Tally._fields)
+    if ALL_KEYS in model.training:
+        slot, lists = model.training[ALL_KEYS]
+        columns = [str(slot), f"{XXH64_SEED}L", *(sql.integers(each, "BIGINT") for each in lists)]
+        tallies = tallies.union(tallies.sparkSession.range(1).selectExpr(*columns))
+    counts, clicks = (f"{name}[k] - coalesce(get({name}, k - 1), 0)" for name in ("counts", "clicks"))
+    columns = ["slot", "key", "CAST(tick AS BIGINT)", counts, counts, clicks, *["CAST(NULL AS BIGINT)"] * 3]
+    return tallies.selectExpr("*", "posexplode(parts) AS (k, tick)").selectExpr(*columns).toDF(*SCHEMAS[Totals.table])
 
 
 def write_counts(storage: HadoopStorage, model: Model, tables: TableFrames, folder: str) -> list[File]:

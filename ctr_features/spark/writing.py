@@ -11,13 +11,15 @@ from ctr_features.errors import FeatureError
 from ctr_features.formats import FORMATS
 from ctr_features.formats.base import TextFormat
 from ctr_features.formats.parquet import parquet_codec
-from ctr_features.job.conditions import Condition, Draw
+from ctr_features.job.conditions import Condition, Draw, Part
 from ctr_features.job.engine import Written
 from ctr_features.job.storage import File
+from ctr_features.job.timelines import Start
+from ctr_features.model.history import Span
 from ctr_features.model.model import Model
 from ctr_features.report.sample import Sample
 from ctr_features.spark.failures import refusal
-from ctr_features.spark.parts import write_parts
+from ctr_features.spark.parts import Parts, write_parts
 from ctr_features.spark.plan.frame import Frame
 from ctr_features.spark.read.log import SparkLog
 from ctr_features.spark.session import Cluster
@@ -26,6 +28,7 @@ from ctr_features.spark.sql.formats import ColumnSql, output_columns
 from ctr_features.spark.sql.probes import probe
 from ctr_features.spark.sql.rows import Rows
 from ctr_features.spark.tables import open_tables, write_counts
+from ctr_features.spark.timelines import Timelines
 
 _SMALL_TABLES_BYTES = 20 << 20
 
@@ -35,14 +38,21 @@ class SparkWriter:
         self.storage, self.model = cluster.storage, model
         self.tables = open_tables(cluster.spark, model, folder)
         self.output = FORMATS[model.output["format"]](model)
+        self._timelines = Timelines(model, model.steps, self.tables)
 
     @property
     def overlaps_sets(self) -> bool:
         """Planning a set takes seconds on one core. But each set would broadcast the tables for itself."""
         return sum(self.model.files.values()) < _SMALL_TABLES_BYTES
 
-    def write_set(self, log: SparkLog, conditions: list[Condition], report: Draw, folder: str | None) -> Written:
-        data, observation = self._encoded(log.rows(conditions), report)
+    def span(self, part: Part, until: int) -> Span | None:
+        return self._timelines.span(part.log.in_blocks(part.conditions), until)
+
+    def follow(self, parts: Sequence[Part], start: Start) -> None:
+        self._timelines.follow([log.in_blocks(conditions) for log, conditions in parts], start)
+
+    def write_set(self, part: Part, conditions: list[Condition], report: Draw, folder: str | None) -> Written:
+        data, observation = self._encoded(self._rows(part, with_history=True).meeting(conditions), report)
         compression, parts = self.model.output["compression"], {}
         try:
             if folder is None:
@@ -53,21 +63,30 @@ class SparkWriter:
                 parts = write_parts(self.storage, data, folder, "parquet", compression=parquet_codec(compression))
         except Exception as error:
             if reason := refusal(error):
-                raise FeatureError(f"{log.source}, {reason}.") from None
+                raise FeatureError(f"{part.log.source}, {reason}.") from None
             raise
         seen = observation.get
         sample = Sample(self.model, seen["sample"])
-        return Written(
-            seen["rows"], seen["labelled"], seen["clicks"], sample, log.in_order(parts) if seen["rows"] else []
-        )
+        files = self._in_order(part, parts) if seen["rows"] else []
+        absent = {join.source: seen[f"absent{join.slot}"] for join in self.model.joins}
+        return Written(seen["rows"], seen["labelled"], seen["clicks"], sample, files, absent)
 
-    def write_ids(self, log: SparkLog, conditions: list[Condition], folder: str) -> list[File]:
-        rows = log.rows(conditions)
+    def write_ids(self, part: Part, conditions: list[Condition], folder: str) -> list[File]:
+        rows = self._rows(part, with_history=False).meeting(conditions)
         options = {"compression": self.model.output["compression"], "ignoreNullFields": "false"}
-        return log.in_order(write_parts(self.storage, selected(rows.frame, _ids(rows)), folder, "json", **options))
+        return self._in_order(
+            part, write_parts(self.storage, selected(rows.frame, _ids(rows)), folder, "json", **options)
+        )
 
     def write_counts(self, folder: str) -> list[File]:
         return write_counts(self.storage, self.model, self.tables, folder)
+
+    def _rows(self, part: Part, with_history: bool) -> Rows:
+        log: SparkLog = part.log
+        return log.in_blocks(part.conditions).rows(with_history) if self.model.timelines else log.rows(part.conditions)
+
+    def _in_order(self, part: Part, files: Parts) -> list[File]:
+        return list(files.values()) if self.model.timelines else part.log.in_order(files)  # blocks are in order
 
     def _encoded(self, rows: Rows, report: Draw) -> tuple[DataFrame, Observation]:
         """The output's rows, and their figures, which are gathered as they pass."""
@@ -77,16 +96,19 @@ class SparkWriter:
             columns = [*_ids(rows), ColumnSql("label", rows.label), *columns]
 
         def watch(data: DataFrame, watched: list[str]) -> DataFrame:
-            label, sampled = watched
+            label, sampled, *are_absent = watched
             figures = {
                 "rows": "count(1)",
                 "labelled": f"count({label})",
                 "clicks": f"coalesce(sum({label}), 0)",
                 "sample": f"array_join(collect_list({sampled}), '\n')",
             }
+            joins = zip(self.model.joins, are_absent, strict=True)
+            figures |= {f"absent{join.slot}": f"count_if({is_absent})" for join, is_absent in joins}
             return data.observe(observation, *(F.expr(figure).alias(name) for name, figure in figures.items()))
 
         watched = [rows.label, f"IF({rows.frame.let(rows.test(report), 'boolean')}, {probe(fields)}, NULL)"]
+        watched += [rows.frame.let(f"{fields.values[join.name]} IS NULL", "boolean") for join in self.model.joins]
         return selected(rows.frame, columns, watched, watch), observation
 
 

@@ -8,33 +8,47 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from ctr_features.features.base import Boost, Clicks, CountClicks, Counted, CountValues, Summarise, Summary
+from ctr_features.features.joins import JoinedTable
 from ctr_features.job.engine import TreeSample
 from ctr_features.job.storage import File
-from ctr_features.model.model import Model
+from ctr_features.job.timelines import Start
+from ctr_features.model.history import Span, Timeline
+from ctr_features.model.joins import joined_table_name, joined_table_names
+from ctr_features.model.model import Model, list_names
 from ctr_features.model.steps import Step
 from ctr_features.model.tables import SCHEMAS, slots_in
 from ctr_features.recipe.recipe import Recipe
 from ctr_features.spark.fit import boosting
 from ctr_features.spark.fit.counting import count_clicks, count_values
+from ctr_features.spark.fit.joins import check_joined_rows, joined_rows
 from ctr_features.spark.fit.summaries import summarise
+from ctr_features.spark.read.log import SparkLog
 from ctr_features.spark.read.scan_stats import RowCheck
 from ctr_features.spark.sql.rows import Rows
 from ctr_features.spark.sql.steps import Values, in_slots
 from ctr_features.spark.tables import write_tables
+from ctr_features.spark.timelines import BlockRows, Timelines
 
 
 class SparkPasses:
     """With a `row_check`, the first pass reads that check's rows, and checks them as it counts."""
 
     def __init__(
-        self, recipe: Recipe, rows: Callable[[], Rows], row_check: RowCheck | None, note: Callable[[str], None]
+        self,
+        recipe: Recipe,
+        rows: Callable[[], Rows],
+        in_blocks: Callable[[], BlockRows],
+        row_check: RowCheck | None,
+        note: Callable[[str], None],
     ) -> None:
-        self.recipe, self.rows, self.row_check, self.note = recipe, rows, row_check, note
+        self.recipe, self.rows, self.in_blocks, self.row_check, self.note = recipe, rows, in_blocks, row_check, note
+        self._span: Span | None = None
+        self._joined: dict[str, DataFrame] = {}
         self._table_parts: dict[str, list[DataFrame]] = defaultdict(list)
         self._totals: tuple[int, int] | None = None
 
     def count_values(self, steps: list[Step], requests: dict[int, CountValues]) -> dict[int, Counted]:
-        lists = {column.name for column in self.recipe.columns if column.type == "list"}
+        lists = list_names(self.recipe.columns, steps)
         counted: dict[int, Counted] = {}
         for are_lists in False, True:
             batch = {slot: request for slot, request in requests.items() if (request.input in lists) == are_lists}
@@ -46,34 +60,66 @@ class SparkPasses:
         assert self._totals
         return self._totals
 
+    def span(self) -> Span:
+        self._span = self.in_blocks().span(self.recipe.input.time or "")
+        assert self._span
+        return self._span
+
+    def add_table(self, table: JoinedTable, log: SparkLog) -> None:
+        self.add_rows(table, joined_rows(table, log.rows()).persist(), log.source)
+
+    def add_rows(self, table: JoinedTable, rows: DataFrame, source: str) -> None:
+        """`rows` are a table's `joined_rows`."""
+        self._joined[joined_table_name(table.slot)] = rows
+        check_joined_rows(table, rows, source)
+
     def summarise(self, steps: list[Step], requests: Sequence[Summarise], rows: int) -> list[Summary]:
-        return summarise(self._values(self.rows(), steps), requests, rows, self.recipe.seed)
+        values = self._values(self._rows(steps, [request.input for request in requests]), steps)
+        return summarise(values, requests, rows, self.recipe.seed)
 
     def count_clicks(self, steps: list[Step], requests: dict[int, CountClicks]) -> tuple[list[Clicks], int]:
-        table, size, answers = count_clicks(self._values(self.rows(), steps), requests)
+        rows = self._rows(steps, [request.input for request in requests.values()])
+        table, size, answers = count_clicks(self._values(rows, steps), requests)
         self._table_parts["tallies"].append(table)
         return answers, size
 
     def train(self, steps: list[Step], request: Boost, sample: TreeSample) -> tuple[Any, int]:
-        values = self._values(self.rows().meeting(sample.conditions), steps)
+        values = self._values(self._rows(steps, request.inputs).meeting(sample.conditions), steps)
         return boosting.train(values, request, sample.expected_rows, self.note)
 
     def tables(self, steps: list[Step]) -> dict[str, DataFrame]:
-        """The rows that these steps use."""
-        tables = {}
+        """The rows that these steps look up."""
+        tables = {name: self._joined[name].drop("spelled") for name in joined_table_names(steps)}
         for name, parts in self._table_parts.items():
             if slots := slots_in(name, steps):
                 table = reduce(DataFrame.union, parts).where("code IS NOT NULL" if name == "values" else "true")
                 tables[name] = in_slots(table, slots).select(*SCHEMAS[name])
         return tables
 
+    def saved_tables(self, model: Model) -> dict[str, DataFrame]:
+        tables = self.tables(model.steps)
+        if model.span:
+            tables |= Timelines(model, model.steps, tables).saved_tables(self.in_blocks(), model.span.last)
+        return tables
+
     def write_tables(self, model: Model, folder: str) -> dict[str, list[File]]:
-        return write_tables(self.tables(model.steps), folder)
+        return write_tables(self.saved_tables(model), folder)
 
     def release(self) -> None:
-        for parts in self._table_parts.values():
+        for parts in (*self._table_parts.values(), self._joined.values()):
             for part in parts:
                 part.unpersist()
+
+    def _rows(self, steps: list[Step], wanted: Sequence[str]) -> Rows:
+        """The training rows, with their history if the wanted values need it."""
+        if not self._span:
+            return self.rows()
+        part, timelines = self.in_blocks(), Timelines(self.recipe, steps, self.tables(steps))
+        needs_history = timelines.are_behind(wanted)
+        if needs_history and not all(part.has(step) for step in steps if isinstance(step, Timeline)):
+            timelines.follow([part], Start())
+            part.keep_history()
+        return part.rows(needs_history)
 
     def _values(self, rows: Rows, steps: list[Step]) -> Values:
         return Values(rows, self.recipe.columns, steps, self.tables(steps))
@@ -81,7 +127,8 @@ class SparkPasses:
     def _count(self, steps: list[Step], requests: dict[int, CountValues], are_lists: bool) -> dict[int, Counted]:
         check, self.row_check = self.row_check, None
         note = check.note if check else None if self._totals else "'row'"
-        counts = count_values(self._values(check.rows if check else self.rows(), steps), requests, are_lists, note)
+        rows = check.rows if check else self._rows(steps, [request.input for request in requests.values()])
+        counts = count_values(self._values(rows, steps), requests, are_lists, note)
         if check and not check.accept(counts.notes):
             counts.table.unpersist()
             return self._count(steps, requests, are_lists)

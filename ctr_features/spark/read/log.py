@@ -20,6 +20,7 @@ from ctr_features.logs.layout import Layout
 from ctr_features.logs.text_rows import BadRow
 from ctr_features.model.schema import Spec
 from ctr_features.spark import sql
+from ctr_features.spark.blocks import Blocks
 from ctr_features.spark.failures import is_from_spark
 from ctr_features.spark.parts import Parts, write_parts
 from ctr_features.spark.read import catalog, files
@@ -32,6 +33,7 @@ from ctr_features.spark.session import Cluster
 from ctr_features.spark.sql.cells import any_fails, first_kind, first_reason
 from ctr_features.spark.sql.rows import Rows
 from ctr_features.spark.storage import unglobbed
+from ctr_features.spark.timelines import BlockRows
 
 
 class SparkLog(Log):
@@ -43,6 +45,8 @@ class SparkLog(Log):
         self._scans: list[Scan] = []
         self._ranks: dict[str, int] = {}  # of each file that Spark reads, in the input's order
         self._readings: dict[bool, Reading] = {}
+        self._in_blocks: dict[tuple[Condition, ...], BlockRows] = {}
+        self._kept: list[DataFrame] = []
 
     @property
     def table(self) -> str | None:
@@ -98,6 +102,17 @@ class SparkLog(Log):
         frame, identity = rows.frame.pinned(f"{starts}[spark_partition_id()] + {POSITION}")
         return replace(rows, frame=frame, identity=identity).meeting(conditions)
 
+    def in_blocks(self, conditions: tuple[Condition, ...]) -> BlockRows:
+        """The same object each time, so that the history that a fit has given it serves for encoding too."""
+        if conditions not in self._in_blocks:
+            rows = self.rows(conditions)
+            self._in_blocks[conditions] = BlockRows(rows, rows.identity, self._blocks, self._keep)
+        return self._in_blocks[conditions]
+
+    def release(self) -> None:
+        for data in reversed(self._kept):
+            data.unpersist()
+
     def in_order(self, parts: Parts) -> list[File]:
         assert self.stats
         ranks = {partition: rank for rank, partition in enumerate(self.stats.order)}
@@ -122,6 +137,15 @@ class SparkLog(Log):
     @cached_property
     def _table_data(self) -> DataFrame:
         return catalog.open_table(self.cluster.spark, self.table or "")
+
+    @cached_property
+    def _blocks(self) -> Blocks:
+        counts = self.checked()
+        return Blocks(self.cluster.spark, counts.read - counts.rejected, self.cluster.cores)
+
+    def _keep(self, data: DataFrame) -> DataFrame:
+        self._kept.append(data.persist())
+        return data
 
     def _reading(self) -> Reading:
         all_usual = bool(self.stats and self.stats.all_usual)

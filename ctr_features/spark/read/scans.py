@@ -14,7 +14,8 @@ from ctr_features.spark.plan.nodes import fresh_name
 from ctr_features.spark.sql.cells import Cell, Check, first_kind
 from ctr_features.spark.sql.rows import Rows, table_cells, typed_rows
 
-POSITION = f"(monotonically_increasing_id() & {2**33 - 1})"  # of a row in its partition
+PARTITION_SHIFT = 33  # in `monotonically_increasing_id`
+POSITION = f"(monotonically_increasing_id() & {2**PARTITION_SHIFT - 1})"  # of a row in its partition
 SPLIT = "concat(input_file_block_start(), ' ', input_file_name())"
 # Kinds of line, besides a row and a bad row. The second cannot be read apart from the other lines of its file.
 HEADING, ENTANGLED = "H", "Q"

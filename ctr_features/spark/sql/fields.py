@@ -90,6 +90,8 @@ class Fields:
 
     def _bag(self, field: Field) -> str:
         index = self._key_index(field, "item") if field.form == "key" else self._code_index(field, "item")
+        if field.length:
+            return f"transform({self.values[field.inputs[0]]}, item -> named_struct('i', {index}, 'v', {ONE}L))"
         ones = f"transform({self.values[field.inputs[0]]}, item -> named_struct('i', {index}, 'v', 1L))"
         counts = summed(self.frame, ones)
         norm = self.let(f"sqrt(aggregate({counts}, 0L, (total, p) -> total + p.v * p.v))", "double")

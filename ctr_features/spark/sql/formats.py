@@ -14,6 +14,7 @@ from ctr_features.formats.base import (
     TokenFormat,
 )
 from ctr_features.model.fields import ONE, Field
+from ctr_features.model.lists import PADDING
 from ctr_features.spark import sql
 from ctr_features.spark.failures import REFUSED
 from ctr_features.spark.sql.fields import Fields
@@ -76,6 +77,10 @@ def _column(column: OutputColumn, row: Fields) -> str:
     field, *_ = fields = [row.model.fields[position] for position in column.positions]
     if column.holds == "vector":
         return _vector_json(row, fields)
+    if field.length:
+        codes = row.values[field.inputs[0]]
+        padded = f"concat({codes}, array_repeat({PADDING}, {field.length} - size({codes})))"
+        return padded if column.holds == "index" else f"size({codes})"
     if field.is_bag:
         item = f"p.i - {field.offset}" if column.holds == "index" else f"p.v / {ONE}D"
         return f"transform({row.pairs(field)}, p -> {item})"
@@ -99,7 +104,8 @@ def _vector(row: Fields, fields: list[Field], shift: int = 0) -> tuple[str, str]
     frame, is_dense = row.frame, fields[0].indexing == "dense"  # then the ranges are in order, and do not overlap
     if any(field.has_values for field in fields):
         pairs = sql.call("concat", map(row.pairs, fields))
-        return frame.let(pairs, PAIRS) if is_dense else summed(frame, pairs), "array(0)"
+        is_sorted = is_dense and not any(field.length for field in fields)
+        return frame.let(pairs, PAIRS) if is_sorted else summed(frame, pairs), "array(0)"
     # Spark sorts faster when it knows that nothing is null.
     indices = sql.call("array", (f"coalesce({row.index(field)} + {shift}, 0)" for field in fields))
     if is_dense:

@@ -1,7 +1,7 @@
 """Typed rows, wherever they came from."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -29,6 +29,7 @@ class Rows:
     checks: list[Check]
     ids: list[Column]  # passed through to the output
     identity: str = "NULL"  # never from the label, and never from the partitioning
+    timelines: dict[str, str] = field(default_factory=dict)  # by step, the column of each that they have followed
 
     @property
     def label(self) -> str:

@@ -7,8 +7,11 @@ from functools import cache, singledispatch
 
 from pyspark.sql import DataFrame
 
-from ctr_features.model.cross_fitting import ClickRate, Count, CrossFitted, Digest, Period, Tally
+from ctr_features.model.cross_fitting import ClickRate, Count, CrossFitted, Digest, RateSettings, Tally
 from ctr_features.model.forest import Forest, Leaf, Score
+from ctr_features.model.history import Figure, Frequent, LastClicks, Rate, Since, Totals
+from ctr_features.model.joins import Join, Joined, joined_table_name
+from ctr_features.model.lists import Cut, ItemCodes, Length, Occurrences
 from ctr_features.model.lookups import RARE, Dictionary, Lookup
 from ctr_features.model.schema import Column
 from ctr_features.model.steps import (
@@ -28,10 +31,12 @@ from ctr_features.model.zones import LocalTime
 from ctr_features.spark import sql
 from ctr_features.spark.sql import tallies
 from ctr_features.spark.sql.cells import SQL_TYPES
+from ctr_features.spark.sql.joins import joined_row
 from ctr_features.spark.sql.rows import Rows
 
 TableFrames = Mapping[str, DataFrame]
 Typed = tuple[str, str]  # SQL, and its type
+_NO_ITEMS = "CAST(array() AS ARRAY<STRING>)"
 _LISTED_LOGS = 256  # Spark's logarithm is slow, and most counts are small
 
 
@@ -106,9 +111,8 @@ class Values:
         entry = self.look_up(step, self.tally_table, tallies.ENTRY)
         return tallies.seen(self.rows.frame, entry, self[step.inputs[1]], step.folds)
 
-    def _log_rate(self, totals: str, part: str, folds: int | None) -> str:
-        count, clicks = tallies.seen(self.rows.frame, totals, self[part], folds)
-        return self.rows.frame.let(f"IF({count} > 0, ({clicks} + 0.5D) / ({count} + 1), NULL)", "double")
+    def _log_rate(self, totals: str, part: str, folds: int) -> str:
+        return _log_rate(self, *tallies.seen(self.rows.frame, totals, self[part], folds))
 
     def _leaf(self, forest_name: str, number: int) -> str:
         forest = self.steps[forest_name]
@@ -192,9 +196,95 @@ def _(step: Count, values: Values) -> Typed:
 @_expression.register
 def _(step: ClickRate, values: Values) -> Typed:
     prior = values.log_rate(tallies.literal_entry(Tally(*step.totals), step.folds), step.inputs[1], step.folds)
-    (count, clicks), smoothing = values.seen(step), sql.double(step.smoothing)
-    lift = f"IF({count} >= {step.min_frequency}L, ({clicks} + {smoothing}) / ({count} * {prior} + {smoothing}), 1D)"
-    return lift if step.relative else f"IF({prior} IS NULL, NULL, least({lift} * {prior}, 1D))", "double"
+    return _smoothed_rate(step, *values.seen(step), prior), "double"
+
+
+@_expression.register
+def _(step: Rate, values: Values) -> Typed:
+    outcomes, clicks, *overall = map(values.__getitem__, step.inputs)
+    return (
+        f"IF({outcomes} IS NULL, NULL, {_smoothed_rate(step, outcomes, clicks, _log_rate(values, *overall))})",
+        "double",
+    )
+
+
+def _log_rate(values: Values, count: str, clicks: str) -> str:
+    return values.rows.frame.let(f"IF({count} > 0, ({clicks} + 0.5D) / ({count} + 1), NULL)", "double")
+
+
+def _smoothed_rate(step: RateSettings, count: str, clicks: str, prior: str) -> str:
+    smoothing = sql.double(step.smoothing)
+    is_known = f"{count} >= {step.min_frequency}L AND {prior} IS NOT NULL"
+    lift = f"IF({is_known}, ({clicks} + {smoothing}) / ({count} * {prior} + {smoothing}), 1D)"
+    return lift if step.relative else f"IF({prior} IS NULL, NULL, least({lift} * {prior}, 1D))"
+
+
+@_expression.register
+def _(step: Totals, values: Values) -> Typed:
+    return values.rows.timelines[step.name], "array<double>"
+
+
+@_expression.register
+def _(step: LastClicks, values: Values) -> Typed:
+    return f"coalesce({values.rows.timelines[step.name]}, {_NO_ITEMS})", "array<string>"
+
+
+@_expression.register
+def _(step: Figure, values: Values) -> Typed:
+    return f"get({values[step.inputs[0]]}, {step.position})", "double"
+
+
+@_expression.register
+def _(step: Since, values: Values) -> Typed:
+    return " - ".join(map(values.__getitem__, step.inputs)), "double"
+
+
+@_expression.register
+def _(step: Frequent, values: Values) -> Typed:
+    count, kind = _input(step, values)
+    return f"IF({count} >= {step.min_frequency}L, {count}, 0D)", kind
+
+
+@_expression.register
+def _(step: Cut, values: Values) -> Typed:
+    items, kind = _input(step, values)
+    return (
+        f"slice({items}, {f'greatest(size({items}) - {step.length}, 0) + 1' if step.keeps_last else 1}, {step.length})",
+        kind,
+    )
+
+
+@_expression.register
+def _(step: Length, values: Values) -> Typed:
+    return f"size({values[step.inputs[0]]})", "int"
+
+
+@_expression.register
+def _(step: Occurrences, values: Values) -> Typed:
+    items = values[step.inputs[0]]
+    return f"size({items}) - size(array_remove({items}, {values.text(step.inputs[1])}))", "int"
+
+
+@_expression.register
+def _(step: ItemCodes, values: Values) -> Typed:
+    """A join cannot reach inside a list, so each place is looked up by itself."""
+    items = values[step.inputs[0]]
+    keys = (table_key(str(step.slot), f"xxhash64(get({items}, {place}))") for place in range(step.length))
+    codes = (f"coalesce({values.rows.frame.look_up(key, values.code_table, 'int')}, {RARE})" for key in keys)
+    return f"slice({sql.call('array', codes)}, 1, size({items}))", "array<int>"
+
+
+@_expression.register
+def _(step: Join, values: Values) -> Typed:
+    table, time = values.tables[joined_table_name(step.slot)], values[step.inputs[-1]]
+    return joined_row(values.rows.frame, step, table, values.digest(*step.keys), time), "struct"
+
+
+@_expression.register
+def _(step: Joined, values: Values) -> Typed:
+    value, kind = f"{values[step.inputs[0]]}.c{step.position}", SQL_TYPES.get(step.type, "string")
+    missing = {"string": "''", "array<string>": _NO_ITEMS}.get(kind)
+    return f"coalesce({value}, {missing})" if missing else value, kind
 
 
 @_expression.register
@@ -242,11 +332,6 @@ def _(step: TimePart, values: Values) -> Typed:
 def _(step: LocalTime, values: Values) -> Typed:
     time, kind = _input(step, values)
     return f"{time} + {sql.integers(step.offsets)}[{_bisect(time, kind, step.changes, 0, len(step.changes))}]", "bigint"
-
-
-@_expression.register
-def _(step: Period, values: Values) -> Typed:
-    return f"floor({values[step.inputs[0]]} / {step.seconds}D)", "bigint"
 
 
 @_expression.register

@@ -1,0 +1,47 @@
+"""A table whose columns are joined to the log's rows."""
+
+from dataclasses import dataclass
+
+from ctr_features.features.base import NUMERIC, Feature, Fit, FitContext, FittedFeature
+from ctr_features.model.joins import Join, Joined
+from ctr_features.model.schema import Column, Input
+
+
+@dataclass(frozen=True)
+class JoinedTable:
+    name: str
+    slot: int
+    paths: list[str]
+    input: Input
+    keys: list[Column]
+    valid_from: Column | None
+    values: list[Column]
+
+    @property
+    def columns(self) -> list[Column]:
+        """All that are read."""
+        return list(dict.fromkeys([*self.keys, *filter(None, [self.valid_from]), *self.values]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableColumn(Feature):
+    """To other features it is a column. Its inputs are those of the table's `Join`."""
+
+    table: JoinedTable
+    position: int
+
+    @property
+    def gives(self) -> str:
+        return self.table.values[self.position].type
+
+    @property
+    def is_number_to_trees(self) -> bool:  # type: ignore[override]
+        return self.gives in NUMERIC
+
+    def fit(self, context: FitContext) -> Fit:
+        yield []
+        table, column = self.table, self.table.values[self.position]
+        types = [each.type for each in table.values]
+        join = context.share(Join, context.inputs, table.slot, table.name, types, table.valid_from is not None)
+        value = context.add(Joined, [join], self.position, column.name, column.type)
+        return [FittedFeature(value, "key", ("number" if self.is_number_to_trees else "category", value))]
