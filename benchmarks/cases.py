@@ -13,7 +13,7 @@ from pathlib import Path
 import polars as pl
 import pyarrow.orc
 
-from benchmarks.logs import WIDE_RECIPE, write_log
+from benchmarks.logs import HISTORY_RECIPE, SEQUENCE_RECIPE, WIDE_RECIPE, write_log
 from benchmarks.serving import NAMES
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -139,7 +139,11 @@ def cases(bench: Bench) -> dict[str, Callable[[], Command]]:
             all_cases[f"{name}/{engine}"] = lambda engine=engine: [*command(*arguments), f"--engine={engine}"]
 
     def job(recipe: str, kind: str, rows: int) -> Command:
-        return b.job(b.recipe("wide", WIDE_RECIPE) if recipe == "wide" else recipe, b.log(kind, rows))
+        written = {"wide": WIDE_RECIPE, "history": HISTORY_RECIPE, "sequence": SEQUENCE_RECIPE}
+        return b.job(b.recipe(recipe, written[recipe]) if recipe in written else recipe, b.log(kind, rows))
+
+    def history_baseline(library: str, rows: int) -> Command:
+        return module("benchmarks.history_baselines", library, b.log("events", rows), b.output)
 
     def transform(*options: str) -> Command:
         return b.transform(b.log("criteo", MILLION), *options)
@@ -152,6 +156,11 @@ def cases(bench: Bench) -> dict[str, Callable[[], Command]]:
             if rows == MILLION:
                 add(f"{kind}/{size}/spark-ml", baseline, "spark_ml", kind, rows)
                 add_for_each_engine(f"{kind}/{size}/plus", job, f"{recipe}_plus", kind, rows)
+        add_for_each_engine(f"history/{size}", job, "history", "events", rows)
+        add(f"history/{size}/polars", history_baseline, "polars", rows)
+        if rows < SIZES["10m"]:  # its time grows with the square of a hot key's rows
+            add(f"history/{size}/windows", history_baseline, "windows", rows)
+        add_for_each_engine(f"sequence/{size}", job, "sequence", "events", rows)
     add_for_each_engine("wide/1m", job, "wide", "wide", MILLION)
 
     add("interface/spark-submit", _spark_submit, b, MILLION)

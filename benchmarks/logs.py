@@ -22,6 +22,24 @@ features.categories = { kind = "category", columns = ["C1..C130"], min_frequency
 trees = { count = 100, missing = -10 }
 output.indexing = "md5"
 """
+HISTORY_RECIPE = """
+input.time = "time"
+columns = { time = "time", user = "text", ad = "text" }
+history.every = "1m"
+features.user = { kind = "history", columns = ["user"], windows = ["1h", "1d", "all"] }
+features.ad = { kind = "history", columns = ["ad"], windows = ["1h", "1d", "all"] }
+features.pair = { kind = "history", columns = ["user", "ad"] }
+output.format = "indices"
+"""
+SEQUENCE_RECIPE = """
+input.time = "time"
+columns = { time = "time", user = "text", ad = "text" }
+history.every = "1m"
+features.ads = { kind = "category", columns = ["ad"] }
+features.clicked = { kind = "sequence", columns = ["ad"], clicked_by = ["user"], length = 50, dictionary = "ads" }
+features.again = { kind = "contains", columns = ["clicked", "ad"] }
+output.format = "indices"
+"""
 
 
 class Chunk:
@@ -81,11 +99,21 @@ def _vocabulary(chunk: Chunk) -> dict:
     return {"label": chunk.clicks(), "unique": chunk.hex(rows)}
 
 
+def _events(chunk: Chunk) -> dict:
+    """Two weeks, in order of time. One user has half of the rows."""
+    seconds = np.arange(chunk.start, chunk.start + chunk.rows) * 14 * 86400 // chunk.total
+    users = chunk.draw.integers(1, chunk.total // 20, chunk.rows) * (chunk.draw.random(chunk.rows) < 0.5)
+    ads = chunk.hex(chunk.ranks(20_000))
+    times = pl.from_epoch(pl.Series(seconds + 1_740_787_200), "s").dt.strftime("%Y-%m-%dT%H:%M:%S")
+    return {"label": chunk.clicks(), "time": times, "user": chunk.hex(users), "ad": ads}
+
+
 LOGS: dict[str, Callable[[Chunk], dict]] = {
     "criteo": lambda chunk: _criteo_like(chunk, 13, CRITEO),
     "wide": lambda chunk: _criteo_like(chunk, 70, CRITEO * 5),
     "avazu": _avazu,
     "vocabulary": _vocabulary,
+    "events": _events,
 }
 
 

@@ -33,7 +33,9 @@ class Blocks:
 
     def in_order(self, data: DataFrame) -> DataFrame:
         """It costs nothing where Spark can tell that they still are."""
-        return data.repartition(self.count, BLOCK).sortWithinPartitions(POSITION)
+        ordered = data.repartition(self.count, BLOCK).sortWithinPartitions(POSITION)
+        # Spark drops a sort that a join follows, unless something between them is not deterministic.
+        return ordered.where("spark_partition_id() >= 0")
 
     def joined(self, rows: DataFrame, found: DataFrame, keys: Sequence[str], is_small: bool) -> DataFrame:
         """A left join. `found` has at most one row for each `BLOCK` and keys. Call `in_order` after the last join."""
