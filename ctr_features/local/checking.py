@@ -12,8 +12,8 @@ from ctr_features.logs.text_rows import BadRow
 from ctr_features.model.schema import Spec
 from ctr_features.model.values import UNLABELLED_COMPLAINT, label_reader
 from ctr_features.serving.cells import ColumnReader, read_each
+from ctr_features.serving.events import UNLABELLED
 from ctr_features.serving.factors import Factor
-from ctr_features.serving.ledgers import UNLABELLED
 from ctr_features.serving.raw_rows import RawRows
 
 

@@ -1,12 +1,13 @@
 """A log is parsed and checked once. Its good rows then lie on disk as typed columns, in chunks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from ctr_features.job.conditions import Condition, TimeCut
 from ctr_features.local.draws import is_drawn
-from ctr_features.local.spill import Place, Spill
+from ctr_features.local.spill import Spill
 from ctr_features.serving.factors import Factor
 
 
@@ -17,7 +18,7 @@ class Chunk:
         self.size = len(labels)
         self.first_identity = 0  # how many good rows come before it. That is set once it is known.
         self._spill, self._labels = spill, spill.put(labels)
-        self._places: dict[str, Place] = {}
+        self._readers: dict[str, Callable[[], Factor]] = {}
 
     def labels(self) -> np.ndarray:
         """0, 1 or `UNLABELLED`."""
@@ -27,10 +28,10 @@ class Chunk:
         return np.arange(self.size) + self.first_identity
 
     def has(self, name: str) -> bool:
-        return name in self._places
+        return name in self._readers
 
     def get(self, name: str) -> Factor | None:
-        return self._spill.get(self._places[name]) if name in self._places else None
+        return self._readers[name]() if name in self._readers else None
 
     def __getitem__(self, name: str) -> Factor:
         values = self.get(name)
@@ -39,7 +40,11 @@ class Chunk:
 
     def keep(self, name: str, values: Factor) -> None:
         codes = values.codes.astype(np.min_scalar_type(len(values.distinct)), copy=False)
-        self._places[name] = self._spill.put(Factor(codes, values.distinct))
+        self.keep_reader(name, partial(self._spill.get, self._spill.put(Factor(codes, values.distinct))))
+
+    def keep_reader(self, name: str, read: Callable[[], Factor]) -> None:
+        """For values that are on disk already."""
+        self._readers[name] = read
 
     def meeting(self, conditions: Sequence[Condition]) -> "Chunk":
         if not conditions:

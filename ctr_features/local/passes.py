@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,8 @@ from ctr_features.serving.factors import Factor
 from ctr_features.serving.pairs import by_row
 from ctr_features.serving.steps import BatchValues, Steps
 from ctr_features.serving.tables import Tables, arrow_schema, table_bytes
+
+_FEWEST_PART_ROWS, _MOST_PARTS = 200_000, 16  # of a saved table, whose parts are written side by side
 
 
 class LocalPasses:
@@ -152,8 +155,16 @@ class LocalPasses:
         return Tables(tables)
 
     def write_tables(self, model: Model, folder: str) -> dict[str, list[File]]:
-        tables = self.tables(model.steps).named.items()
-        return {name: [LocalStorage().write_blocks(f"{folder}/{name}", [table_bytes(table)])] for name, table in tables}
+        def write(name: str, table: pa.Table, start: int, rows: int) -> File:
+            return LocalStorage().write_blocks(f"{folder}/{name}/{start}", [table_bytes(table.slice(start, rows))])
+
+        files = {}
+        for name, table in self.tables(model.steps).named.items():
+            rows = max(_FEWEST_PART_ROWS, len(table) // _MOST_PARTS + 1)
+            files[name] = list(
+                self.workers.map(partial(write, name, table, rows=rows), range(0, len(table) or 1, rows))
+            )
+        return files
 
     def release(self) -> None:
         self._table_parts.clear()
@@ -164,7 +175,7 @@ class LocalPasses:
     def _follow(self, step: Timeline, earlier: list[Step]) -> None:
         buckets = Buckets(step, self._functions(earlier), self.chunks, self.workers, self.folder)
         entries = buckets.follow(Start(), saves=True, newest=self.span().last if self.merges_old_events else None)
-        self._table_parts[step.table or ""] += [table.cast(arrow_schema(step.table or "")) for table in entries]
+        self._table_parts[step.table or ""] += entries
         self._followed.add(step.name)
 
     def _keep(self, steps: list[Step], names: Iterable[str]) -> None:

@@ -1,7 +1,6 @@
 """What the report learns of the sampled rows, as `report/sample.py` reads it."""
 
 from itertools import repeat
-from typing import Any
 
 import numpy as np
 
@@ -16,20 +15,24 @@ from ctr_features.serving.steps import BatchValues
 
 
 def probe(model: Model, values: BatchValues, labels: Factor, rows: np.ndarray) -> list[str]:
-    columns = [labels.at(rows), *(_cells(model, field, values, rows) for field in model.fields)]
+    columns = [_texts(labels.take(rows)), *(_cells(model, field, values, rows) for field in model.fields)]
     if forest := model.forest:
-        columns += values[forest.name].distinct[rows].T.tolist()
-    return list(map(",".join, zip(*(map(as_text, column) for column in columns), strict=True)))
+        columns += [_texts(Factor.of_integers(leaves)) for leaves in values[forest.name].distinct[rows].T]
+    return list(map(",".join, zip(*columns, strict=True)))
 
 
-def _cells(model: Model, field: Field, values: BatchValues, rows: np.ndarray) -> list[Any]:
-    step, own = model.coded_step(field), values[field.inputs[0]].at(rows)
+def _texts(values: Factor) -> list[str]:
+    return values.map(as_text).expanded()
+
+
+def _cells(model: Model, field: Field, values: BatchValues, rows: np.ndarray) -> list[str]:
+    step, own = model.coded_step(field), values[field.inputs[0]]
     if field.is_bag:
-        return [len(items) or None for items in own]
+        return [as_text(len(items) or None) for items in own.at(rows)]
     if field.form != "key" and not isinstance(step, Dictionary):
-        return own
+        return _texts(own.take(rows))
     names = step.inputs if isinstance(step, Dictionary) else field.inputs
     keys = text_digests([Factor.of_rows(values[name].at(rows)) for name in names]).expanded()
     no_key = xxh64([b""] * len(names))
-    marks = [RARE_MARK if code == RARE else "" for code in own] if step else repeat("")
-    return [None if key == no_key else f"{mark}{key}" for key, mark in zip(keys, marks, strict=False)]
+    marks = [RARE_MARK if code == RARE else "" for code in own.at(rows)] if step else repeat("")
+    return ["" if key == no_key else f"{mark}{key}" for key, mark in zip(keys, marks, strict=False)]

@@ -4,8 +4,14 @@ import os
 import pickle
 import threading
 import weakref
+from collections.abc import Iterable
+from itertools import accumulate
 from tempfile import TemporaryFile
 from typing import Any, NamedTuple
+
+import numpy as np
+
+_ALIGNMENT = 64  # as Arrow wants its buffers
 
 
 class Place(NamedTuple):
@@ -22,14 +28,32 @@ class Spill:
         weakref.finalize(self, self._file.close)
 
     def put(self, item: Any) -> Place:
-        data = memoryview(pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
+        """It writes the sizes of the pieces, the pickle, and the arrays' own memory, which is thus never copied."""
+        buffers: list[pickle.PickleBuffer] = []
+        pieces = [memoryview(pickle.dumps(item, 5, buffer_callback=buffers.append)), *(each.raw() for each in buffers)]
+        pieces.insert(0, np.array([len(pieces), *map(len, pieces)], np.int64).data.cast("B"))
+        starts = _starts(map(len, pieces))
         with self._lock:
-            place = Place(self._end, len(data))
-            self._end += len(data)
-        written = 0
-        while written < len(data):
-            written += os.pwrite(self._file.fileno(), data[written:], place.start + written)
+            place = Place(self._end, starts[-1])
+            self._end += place.size
+        for piece, start in zip(pieces, starts, strict=False):
+            written = 0
+            while written < len(piece):
+                written += os.pwrite(self._file.fileno(), piece[written:], place.start + start + written)
         return place
 
     def get(self, place: Place) -> Any:
-        return pickle.loads(os.pread(self._file.fileno(), place.size, place.start))
+        data = np.empty(place.size, np.uint8)
+        os.preadv(self._file.fileno(), [data.data], place.start)
+        count = int(data[:8].view(np.int64)[0])
+        sizes = data[8 : 8 * (count + 1)].view(np.int64).tolist()
+        pickled, *buffers = (
+            data[start : start + size].data
+            for start, size in zip(_starts([8 * (count + 1), *sizes])[1:], sizes, strict=False)
+        )
+        return pickle.loads(pickled, buffers=buffers)
+
+
+def _starts(sizes: Iterable[int]) -> list[int]:
+    """Of pieces that are laid end to end, each at a multiple of `_ALIGNMENT`, and then their end."""
+    return list(accumulate((-(-size // _ALIGNMENT) * _ALIGNMENT for size in sizes), initial=0))

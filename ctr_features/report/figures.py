@@ -100,7 +100,7 @@ class Figures:
         charts = []
         for field in self.model.fields:
             if isinstance(step := self.model.coded_step(field), Bins | LogSquared):
-                rows, clicks = _tallies(self.main.cells[field.name], self.main.labels)
+                rows, clicks = map(Counter.__add__, *self._halves[field.name])
                 codes = sorted(int(code) for code, count in rows.items() if count >= _FEWEST_IN_BIN)
                 codes.sort(key=lambda code: step.meaning(code) != "missing")
                 if len(codes) > 1:
@@ -200,13 +200,23 @@ class Figures:
             "If its values will come again, fit on more rows or lower min_frequency."
         )
 
+    @cached_property
+    def _halves(self) -> dict[str, list[tuple[Counter[str], Counter[str]]]]:
+        """By field, the labelled rows and the clicks of each cell, in the even and in the odd rows of the sample."""
+        labels = [self.main.labels[half::2] for half in (0, 1)]
+        clicks = [[label == "1" for label in half] for half in labels]
+        return {
+            name: [
+                (Counter(compress(cells[k::2], labels[k])), Counter(compress(cells[k::2], clicks[k]))) for k in (0, 1)
+            ]
+            for name, cells in self.main.cells.items()
+        }
+
     def _lone_auc(self, field: Field) -> float:
         """How well a field alone ranks half the sample, by click rates taken from the other half."""
-        cells, labels = self.main.cells[field.name], self.main.labels
-        rows, clicks = _tallies(cells[1::2], labels[1::2])
+        (seen, seen_clicks), (rows, clicks) = self._halves[field.name]
         if field.form == "number":
             return abs(_auc((float(cell or 0), count, clicks[cell]) for cell, count in rows.items()) - 0.5) + 0.5
-        seen, seen_clicks = _tallies(cells[::2], labels[::2])
         prior = seen_clicks.total() / max(1, seen.total())
         return _auc(
             ((seen_clicks[cell] + prior) / (seen[cell] + 1), count, clicks[cell]) for cell, count in rows.items()
@@ -239,11 +249,6 @@ class Figures:
         step = self.model.coded_step(field)
         names = [step.name, *step.inputs] if step else []
         return any(isinstance(self.model.step_named.get(name), Leaf | Score) for name in names)
-
-
-def _tallies(cells: Sequence[str], labels: Sequence[str]) -> tuple[Counter[str], Counter[str]]:
-    """Labelled rows, and clicks, by cell."""
-    return Counter(compress(cells, labels)), Counter(compress(cells, map("1".__eq__, labels)))
 
 
 def _auc(groups: Iterable[tuple[float, int, int]]) -> float:

@@ -14,6 +14,7 @@ from ctr_features.report.figures import CURED_SHARE, BinRates, Figures
 
 _COLOURS = ["#2f6fb0", "#d9772b", "#3a9463", "#8a5cb5"]
 _MOST_BIN_CHARTS = 48
+_UNIT_SCALE = leather.Linear(0, 1)  # the bin charts share it, as making a scale takes longer than drawing them
 
 leather.theme.background_color = "#ffffff"
 for _font in "title", "legend", "axis_title", "tick":
@@ -59,20 +60,21 @@ def _bars(pairs: Sequence[tuple[str, float]]) -> Markup:
 
 def _bin_plot(bins: BinRates) -> Markup:
     last = len(bins.rates) - 1
-    points = [(position, rate) for position, (_, rate) in enumerate(bins.rates)]
+    top = max(rate for _, rate in bins.rates) or 1
     starts = [
         re.sub(r"^(in \[-inf, )|^in \[|^= |,.*| or more|\)", lambda m: "<" * bool(m[1]), name) for name, _ in bins.rates
     ]
     chart = leather.Chart()
-    chart.add_dots(points, fill_color=_COLOURS[0])
-    chart.add_x_scale(-0.5, last + 0.5)
-    chart.add_y_scale(0, (top := max(rate for _, rate in points) * 1.1 or 1))
-    ticks = sorted({round(last * share / 4) for share in range(5)})
-    chart.add_x_axis(ticks=ticks, tick_formatter=lambda position, *_: f"{starts[int(position)]:.7}")
-    chart.add_y_axis(
-        ticks=[0, top / 2.2, top / 1.1],
-        tick_formatter=lambda rate, *_: f"{float(rate) * 100:.2g}%" if rate < 0.995 else "100%",
+    places = [(position + 0.5) / (last + 1) for position in range(last + 1)]
+    chart.add_dots(
+        [(x, rate / top / 1.1) for x, (_, rate) in zip(places, bins.rates, strict=True)], fill_color=_COLOURS[0]
     )
+    chart.set_x_scale(_UNIT_SCALE)
+    chart.set_y_scale(_UNIT_SCALE)
+    names = {places[k]: f"{starts[k]:.7}" for k in sorted({round(last * share / 4) for share in range(5)})}
+    rates = {share / 1.1: f"{share * top * 100:.2g}%" if share * top < 0.995 else "100%" for share in (0, 0.5, 1)}
+    chart.add_x_axis(ticks=list(names), tick_formatter=lambda place, *_: names[place])
+    chart.add_y_axis(ticks=list(rates), tick_formatter=lambda place, *_: rates[place])
     return _svg(chart, 255, 150)
 
 

@@ -99,6 +99,8 @@ class ColumnReader:
             return Typed(
                 Factor(cells.codes, pc.replace_with_mask(plain, is_other, texts) if places else plain), problems
             )
+        if not places:
+            return Typed(Factor(cells.codes, plain.to_numpy()), problems)
         values, numbers = plain.tolist(), plain.to_numpy(zero_copy_only=False).astype(float)
         numbers[places] = read.numbers()
         for place, value in zip(places, read.distinct, strict=True):

@@ -5,13 +5,23 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from ctr_features.model.fields import xxh64
 from ctr_features.model.history import Timeline, too_old
 from ctr_features.model.steps import as_text
+from ctr_features.serving.events import Events
 from ctr_features.serving.factors import Factor
-from ctr_features.serving.ledgers import Events, Ledger, Record, ledger_of, questions, saved_entries, with_no_key
+from ctr_features.serving.ledgers import (
+    Ledger,
+    Record,
+    joined_entries,
+    ledger_of,
+    read_entries,
+    saved_entries,
+    with_no_key,
+)
 from ctr_features.serving.tables import Tables
 
 
@@ -51,7 +61,7 @@ class LiveTimeline:
 
     @cached_property
     def ledger(self) -> Ledger:
-        return ledger_of(self.step)(self.step, self._saved)
+        return ledger_of(self.step)(self.step, read_entries(self.step, self._tables))
 
     def advance(self, newest: int) -> None:
         """From now on, only rows within `keep` of this time are answered."""
@@ -70,14 +80,14 @@ class LiveTimeline:
 
     def answers(self, inputs: Sequence[Factor]) -> Factor:
         events = Events.of(self.step, inputs)
-        if len(events.times):
-            self.check_age(int(events.times.min()))
-        keys, cut_offs, codes = questions(self.step, events)
+        if events.size:
+            self.check_age(int(inputs[0].integers().min()))
+        keys, cut_offs, codes = events.questions(self.step)
         found = self.ledger.answers(keys, cut_offs)
         for place, key in enumerate(keys.tolist() if self._observed else ()):
             if key in self._observed:
                 found[place] = self._answer(key, int(cut_offs[place]))
-        return Factor(codes, with_no_key(found))
+        return Factor(codes, with_no_key([found]))
 
     def add(self, inputs: Sequence[Any], label: int | None) -> None:
         step, ledger = self.step, self.ledger
@@ -98,13 +108,15 @@ class LiveTimeline:
             for tick, record in zip(observed.ticks, observed.own, strict=True)
             for row in self.ledger.table_rows(record)
         ]
-        saved = self._saved
-        parts = [saved, pa.table(list(zip(*rows, strict=True)), schema=saved.schema)] if rows else [saved]
-        return saved_entries(self.step, pa.concat_tables(parts), newest)
-
-    @property
-    def _saved(self) -> pa.Table:
-        return self._tables.rows(self.step).drop_columns("slot")
+        parts = [saved := read_entries(self.step, self._tables)]
+        if rows:
+            parts.append(
+                {
+                    name: np.array(column, saved[name].dtype)
+                    for name, column in zip(saved, zip(*rows, strict=True), strict=True)
+                }
+            )
+        return saved_entries(self.step, joined_entries(parts), newest)
 
     def _key(self, inputs: Sequence[Any]) -> int | None:
         texts = [as_text(value).encode() for value in inputs[self.step.first_key :]]

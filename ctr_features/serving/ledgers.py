@@ -6,65 +6,41 @@ A ledger answers one row by merging records, and a batch by arithmetic on arrays
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ctr_features.model.fields import xxh64
 from ctr_features.model.history import MERGES, LastClicks, Timeline, Totals
 from ctr_features.model.steps import as_text
-from ctr_features.serving.factors import Factor, combinations, objects
-from ctr_features.serving.hashing import text_digests
+from ctr_features.serving.events import UNLABELLED, Events, begins_run, is_filled
+from ctr_features.serving.factors import objects
 from ctr_features.serving.ordered import Ordered
+from ctr_features.serving.tables import Tables, arrow_schema
 
 Record = tuple[Any, ...]  # what some events of one key come to
-UNLABELLED = 2
-
-
-class Events(NamedTuple):
-    """A batch, as a timeline sees it."""
-
-    times: np.ndarray
-    clocks: np.ndarray
-    keys: Factor  # their hashes
-    has_key: np.ndarray  # by row
-    items: Factor
-
-    @classmethod
-    def of(cls, step: Timeline, inputs: Sequence[Factor]) -> "Events":
-        times, parts = inputs[0].integers(), inputs[step.first_key :]
-        has_key = np.ones(len(times), bool)
-        for part in parts if step.skips_missing else ():
-            has_key &= is_filled(part)
-        keys = text_digests(parts) if parts else Factor.constant(xxh64([]), len(times))
-        clocks = times if inputs[1] is inputs[0] else inputs[1].integers()
-        return cls(times, clocks, keys, has_key, inputs[step.first_key - 1])
-
-
-def is_filled(values: Factor) -> np.ndarray:
-    return pc.not_equal(values.texts(), "").to_numpy(zero_copy_only=False).take(values.codes)
+Entries = dict[str, np.ndarray]  # the columns of the saved table, but for the slot
 
 
 class Ledger(ABC):
-    """Its table has the columns of the saved one, but for the slot. A key and a tick may have several entries."""
+    """A key and a tick may have several entries."""
 
     nothing: ClassVar[Record]  # the record of no events
     no_key: Any  # the answer for a row that has no key
 
-    def __init__(self, step: Any, table: pa.Table) -> None:
+    def __init__(self, step: Any, entries: Entries) -> None:
         self.step = step
 
     @staticmethod
     @abstractmethod
-    def entries(step: Any, events: Events, labels: np.ndarray) -> pa.Table:
-        """A batch's events as a table, with no more entries than answers need."""
+    def entries(step: Any, events: Events, labels: np.ndarray) -> Entries:
+        """A batch's events, merged."""
 
     @staticmethod
     @abstractmethod
-    def merged(step: Any, table: pa.Table) -> pa.Table:
-        """The same events in the fewest entries."""
+    def merged(step: Any, entries: Entries) -> Entries:
+        """The same events in the fewest entries, in order of key."""
 
     @abstractmethod
     def answers(self, keys: np.ndarray, cut_offs: np.ndarray) -> np.ndarray:
@@ -93,50 +69,55 @@ class TotalsLedger(Ledger):
 
     nothing = 0, 0, 0, math.inf, -math.inf, -math.inf
 
-    def __init__(self, step: Totals, table: pa.Table) -> None:
-        self.step, self._ordered = step, Ordered(table["key"].to_numpy(), table["tick"].to_numpy())
+    def __init__(self, step: Totals, entries: Entries) -> None:
+        self.step, self._ordered = step, Ordered(entries["key"], entries["tick"])
         self._figures = [(list(MERGES).index(name), window // step.tick) for name, window in step.figures]
+        self._ticks_back = {0, *(ticks for _, ticks in self._figures)}
         self.no_key = (None,) * len(step.figures)
-        # Row k + 1 has the totals up to entry k, and row 0 stands for no entries.
-        self._running = np.empty((len(table) + 1, len(MERGES)))
-        self._running[0] = self.nothing
-        starts = self._ordered.starts
-        for column, (name, how) in enumerate(MERGES.items()):
-            self._running[1:, column] = _running(table[name], self._ordered.order, starts, how)
+        # Column k + 1 has the totals up to entry k, and column 0 stands for no entries.
+        self._running = np.empty((len(MERGES), len(entries["key"]) + 1))
+        self._running[:, 0] = self.nothing
+        for totals, (name, how) in zip(self._running, MERGES.items(), strict=True):
+            totals[1:] = _running(entries[name].take(self._ordered.order), self._ordered.starts, how)
 
     @staticmethod
-    def entries(step: Totals, events: Events, labels: np.ndarray) -> pa.Table:
-        is_click = labels == 1
-        columns = [events.keys.integers(), events.clocks // step.tick, np.ones(len(labels), np.int8)]
-        columns += [(labels != UNLABELLED).view(np.int8), is_click.view(np.int8), events.times, events.times]
-        table = pa.table([*columns, pa.array(events.times, mask=~is_click)], ["key", "tick", *MERGES])
-        return TotalsLedger.merged(step, table if events.has_key.all() else table.filter(events.has_key))
+    def entries(step: Totals, events: Events, labels: np.ndarray) -> Entries:
+        labels, times = labels.take(events.rows), events.times.astype(float)
+        figures = [np.ones(len(labels), bool), labels != UNLABELLED, labels == 1, times, times]
+        figures.append(np.where(labels == 1, times, -np.inf))
+        return _merged_runs(
+            {"key": events.keys, "tick": events.clocks // step.tick} | dict(zip(MERGES, figures, strict=True))
+        )
 
     @staticmethod
-    def merged(step: Totals, table: pa.Table) -> pa.Table:
-        groups = table.group_by(["key", "tick"], use_threads=False).aggregate(list(MERGES.items()))
-        names = ["key", "tick", *(f"{name}_{how}" for name, how in MERGES.items())]
-        return groups.select(names).rename_columns(["key", "tick", *MERGES])
+    def merged(step: Totals, entries: Entries) -> Entries:
+        return _merged_runs(_taken(entries, Ordered(entries["key"], entries["tick"]).order))
 
     def answers(self, keys: np.ndarray, cut_offs: np.ndarray) -> np.ndarray:
         numbers = self._ordered.numbers(keys)
         starts = self._ordered.starts.take(numbers)
 
-        def before(ticks_back: int) -> np.ndarray:
+        columns = {}
+        for ticks_back in self._ticks_back:
             ends = self._ordered.ends(numbers, cut_offs - ticks_back)
-            return self._running.take(np.where(ends > starts, ends, 0), axis=0).T
-
-        found = np.column_stack(self._differences(before))
-        found[np.isinf(found)] = np.nan
-        return found
+            columns[ticks_back] = ends * (ends > starts)
+        found = np.empty((len(self._figures), len(keys)))
+        for figures, (k, ticks_back) in zip(found, self._figures, strict=True):
+            self._running[k].take(columns[0], out=figures, mode="clip")
+            if ticks_back:
+                figures -= self._running[k].take(columns[ticks_back])
+            elif math.isinf(self.nothing[k]):
+                figures[np.isinf(figures)] = np.nan
+        return found.T
 
     def answer(self, before: Callable[[int], Record], cut_off: int) -> Any:
-        found = self._differences(lambda ticks_back: before(cut_off - ticks_back))
+        totals = {ticks_back: before(cut_off - ticks_back) for ticks_back in self._ticks_back}
+        found = (totals[0][k] - (totals[ticks_back][k] if ticks_back else 0) for k, ticks_back in self._figures)
         return [None if math.isinf(figure) else float(figure) for figure in found]
 
     def before(self, key: int, tick: int) -> Record:
         entries = self._ordered.before(key, tick)
-        return self._running[entries.stop].tolist() if entries else self.nothing
+        return self._running[:, entries.stop].tolist() if entries else self.nothing
 
     def event(self, time: int, label: int | None, item: Any) -> Record:
         return 1, int(label is not None), label or 0, time, time, time if label else -math.inf
@@ -146,27 +127,35 @@ class TotalsLedger(Ledger):
         return *sums, min(one[3], other[3]), max(one[4], other[4]), max(one[5], other[5])
 
     def table_rows(self, record: Record) -> Sequence[Sequence[Any]]:
-        return [[None if math.isinf(figure) else figure for figure in record]]
-
-    def _differences(self, before: Callable[[int], Any]) -> list[Any]:
-        totals = {ticks_back: before(ticks_back) for ticks_back in {0, *(ticks for _, ticks in self._figures)}}
-        return [totals[0][k] - totals[ticks][k] if ticks else totals[0][k] for k, ticks in self._figures]
+        return [record]
 
 
-def _running(column: pa.ChunkedArray, order: np.ndarray, starts: np.ndarray, how: str) -> np.ndarray:
-    """The running sum, least or greatest of a column in some order, which begins anew at each start."""
+def _merged_runs(entries: Entries) -> Entries:
+    """Merges entries that are in order."""
+    starts = np.flatnonzero(begins_run(entries["key"], entries["tick"]))
+    merged = {name: entries[name].take(starts) for name in ("key", "tick")}
+    for name, how in MERGES.items():
+        if how == "sum":
+            merged[name] = np.diff(np.append(0, entries[name].cumsum()).take(np.append(starts, len(entries[name]))))
+        else:
+            merged[name] = (np.minimum if how == "min" else np.maximum).reduceat(entries[name], starts)
+    return merged
+
+
+def _running(figures: np.ndarray, starts: np.ndarray, how: str) -> np.ndarray:
+    """Their running sum, least or greatest, which begins anew at each start."""
     lengths = np.diff(starts)
     if how == "sum":
-        sums = np.append(0, column.to_numpy().take(order).cumsum())
+        sums = np.append(0, figures.cumsum())
         return sums[1:] - np.repeat(sums.take(starts[:-1]), lengths)
-    sign, extremes = 1 if how == "max" else -1, pc.min_max(column).as_py()
-    if extremes["min"] is None:
-        return np.full(len(order), -sign * np.inf)
-    # Each key's times are lifted above those of the key before it, with a null below them all.
-    null, height = extremes["min" if sign > 0 else "max"] - sign, extremes["max"] - extremes["min"] + 2
-    floors = np.repeat(np.arange(len(lengths)) * height, lengths)
-    heights = np.maximum.accumulate((column.fill_null(null).to_numpy().take(order) - null) * sign + floors) - floors
-    return np.where(heights > 0, heights * sign + null, -sign * np.inf)
+    if how == "min":
+        return -_running(-figures, starts, "max")
+    # Each key's times are lifted above those of the key before it, with "never" just below them all.
+    never = figures.min(where=figures > -np.inf, initial=0) - 1
+    heights = (np.maximum(figures, never) - never).astype(np.int64)
+    floors = np.repeat(np.arange(len(lengths)) * (heights.max(initial=0) + 1), lengths)
+    heights = np.maximum.accumulate(heights + floors) - floors
+    return np.where(heights > 0, heights + never, -np.inf)
 
 
 class ClicksLedger(Ledger):
@@ -174,26 +163,27 @@ class ClicksLedger(Ledger):
 
     nothing = no_key = ()
 
-    def __init__(self, step: LastClicks, table: pa.Table) -> None:
-        table = table.sort_by([("time", "ascending"), ("item", "ascending")])
-        self.step, self._ordered = step, Ordered(table["key"].to_numpy(), table["tick"].to_numpy(), keeps_ties=True)
-        items = pc.dictionary_encode(table["item"].combine_chunks())
-        self._items = objects(items.dictionary.tolist()).take(items.indices.to_numpy().take(self._ordered.order))
-        self._times = table["time"].to_numpy().take(self._ordered.order)
+    def __init__(self, step: LastClicks, entries: Entries) -> None:
+        entries = self.merged(step, entries)
+        self.step, self._ordered = step, Ordered(entries["key"], entries["tick"])
+        self._times, self._items = entries["time"], entries["item"]
 
     @staticmethod
-    def entries(step: LastClicks, events: Events, labels: np.ndarray) -> pa.Table:
-        rows = np.flatnonzero((labels == 1) & events.has_key & is_filled(events.items))
-        columns = [each.take(rows) for each in (events.keys.integers(), events.clocks // step.tick, events.times)]
-        items = events.items.texts().take(events.items.codes.take(rows))
-        return ClicksLedger.merged(step, pa.table([*columns, items], ["key", "tick", "time", "item"]))
+    def entries(step: LastClicks, events: Events, labels: np.ndarray) -> Entries:
+        clicks = events.where(((labels == 1) & is_filled(events.items)).take(events.rows))
+        items = objects(events.items.texts().tolist()).take(events.items.codes.take(clicks.rows))
+        return ClicksLedger.merged(
+            step, {"key": clicks.keys, "tick": clicks.clocks // step.tick, "time": clicks.times, "item": items}
+        )
 
     @staticmethod
-    def merged(step: LastClicks, table: pa.Table) -> pa.Table:
-        table, length = table.sort_by([(name, "ascending") for name in ("key", "tick", "time", "item")]), step.length
-        keys, ticks, is_kept = table["key"].to_numpy(), table["tick"].to_numpy(), np.ones(len(table), bool)
+    def merged(step: LastClicks, entries: Entries) -> Entries:
+        table = pa.table(entries | {"item": pa.array(entries["item"], pa.string())})
+        order = pc.sort_indices(table, [(name, "ascending") for name in entries]).to_numpy().astype(np.intp)
+        keys, ticks, length = entries["key"].take(order), entries["tick"].take(order), step.length
+        is_kept = np.ones(len(order), bool)  # no row can see more than the last few clicks of a tick
         is_kept[:-length] = (keys[:-length] != keys[length:]) | (ticks[:-length] != ticks[length:])
-        return table.filter(is_kept)
+        return _taken(entries, order[is_kept])
 
     def answers(self, keys: np.ndarray, cut_offs: np.ndarray) -> np.ndarray:
         numbers = self._ordered.numbers(keys)
@@ -225,21 +215,40 @@ def ledger_of(step: Timeline) -> type[Ledger]:
     return TotalsLedger if isinstance(step, Totals) else ClicksLedger
 
 
-def saved_entries(step: Timeline, table: pa.Table, newest: int | None) -> pa.Table:
-    """The rows of a model's table. Given the newest event's time, the entries that are past `keep` are merged."""
+def joined_entries(parts: Sequence[Entries]) -> Entries:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _taken(entries: Entries, rows: np.ndarray) -> Entries:
+    return {name: column.take(rows) for name, column in entries.items()}
+
+
+def read_entries(step: Timeline, tables: Tables) -> Entries:
+    """In the model's table a time that never came is null, and here it is infinite."""
+    table, nothing = tables.rows(step), dict(zip(MERGES, TotalsLedger.nothing, strict=True))
+    entries = {name: table[name].to_numpy() for name in table.column_names[1:]}
+    never = {name: nothing[name] for name in entries if math.isinf(nothing.get(name, 0))}
+    return entries | {name: np.nan_to_num(entries[name].astype(float), nan=never[name]) for name in never}
+
+
+def saved_entries(step: Timeline, entries: Entries, newest: int | None) -> pa.Table:
+    """The rows of the model's table. Given the newest event's time, the entries that are past `keep` are merged."""
     if newest is not None and (tick := step.last_merged_tick(newest)) is not None:
-        table = table.set_column(1, "tick", pc.max_element_wise(table["tick"], tick))
-    table = ledger_of(step).merged(step, table)
-    return table.add_column(0, "slot", pa.array(np.full(len(table), step.slot, np.int32)))
+        entries = entries | {"tick": np.maximum(entries["tick"], tick)}
+    columns = [
+        np.where(np.isinf(c), np.nan, c) if c.dtype == float else c
+        for c in ledger_of(step).merged(step, entries).values()
+    ]
+    arrays = [
+        pa.array(column, from_pandas=column.dtype == float)
+        for column in (np.full(len(columns[0]), step.slot), *columns)
+    ]
+    schema = arrow_schema(step.table or "")
+    return pa.table(arrays, schema.names).cast(schema)
 
 
-def questions(step: Timeline, events: Events) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct keys and cut-offs, and each row's place among them. A row with no key has the place after."""
-    cut_offs = step.cut_off(events.clocks)
-    codes, (keys, cut_offs) = combinations([events.keys, Factor.of_integers(cut_offs)])
-    return keys.integers(), cut_offs.integers(), np.where(events.has_key, codes, len(keys.codes))
-
-
-def with_no_key(answers: np.ndarray) -> np.ndarray:
-    """The answers, and then that for a row with no key."""
-    return np.concatenate([answers, np.full((1, answers.shape[1]), np.nan) if answers.ndim > 1 else objects([()])])
+def with_no_key(answers: Sequence[np.ndarray]) -> np.ndarray:
+    """The answers end to end, and then that for a row with no key."""
+    if answers[0].ndim == 1:
+        return np.concatenate([*answers, objects([()])])
+    return np.concatenate([*(each.T for each in answers), np.full((answers[0].shape[1], 1), np.nan)], axis=1).T

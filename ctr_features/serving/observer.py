@@ -18,7 +18,7 @@ from ctr_features.serving.cells import ColumnReader, read_each
 from ctr_features.serving.programs import Program
 from ctr_features.serving.rows import find_cell
 from ctr_features.serving.steps import Steps
-from ctr_features.serving.tables import Tables, arrow_schema
+from ctr_features.serving.tables import Tables
 
 Event = tuple[Any, ...]  # a row's time, the other columns that the timelines need, and its label
 _FEW_ROWS = 200  # which are read sooner one by one
@@ -80,9 +80,7 @@ class Observer:
         tables, newest = self._steps.tables, self.span.last if self.span and merges_old else None
         named = dict(tables.named)
         for name in {each.step.table or "" for each in self._timelines}:
-            parts = [
-                each.entries(newest).cast(arrow_schema(name)) for each in self._timelines if each.step.table == name
-            ]
+            parts = [each.entries(newest) for each in self._timelines if each.step.table == name]
             named[name] = pa.concat_tables(parts)
         return replace(self._model, span=self.span), Tables(named, tables.booster)
 

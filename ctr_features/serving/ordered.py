@@ -3,25 +3,23 @@
 from bisect import bisect_left
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 
 class Ordered:
     """Entry k is the given one at `order[k]`. Those of the key `keys[n]` run from `starts[n]` up to `starts[n + 1]`."""
 
-    def __init__(self, keys: np.ndarray, times: np.ndarray, keeps_ties: bool = False) -> None:
-        encoded = pc.dictionary_encode(pa.array(keys, pa.int64()))
-        distinct = encoded.dictionary.to_numpy()
-        by_key, ranks = np.argsort(distinct), np.empty(len(distinct), np.int64)
-        ranks[by_key] = np.arange(len(distinct))
-        numbers = ranks.take(encoded.indices.to_numpy())
+    def __init__(self, keys: np.ndarray, times: np.ndarray) -> None:
+        """Ties keep their order. It is quickest for entries that come in runs that are in order."""
+        by_key = np.argsort(keys, kind="stable")
+        keys, is_new = keys.take(by_key), np.ones(len(keys), bool)
+        is_new[1:] = keys[1:] != keys[:-1]
+        self.keys, self.starts = keys[is_new], np.append(np.flatnonzero(is_new), len(keys))
         self._first, last = (int(times.min()), int(times.max())) if len(times) else (0, 0)
         self._span = last - self._first + 1
-        places = numbers * self._span + (times - self._first)  # each key has a stretch of one number line
-        self.order = np.argsort(places, kind="stable" if keeps_ties else None)
-        self.keys, self._places = distinct.take(by_key), places.take(self.order)
-        self.starts = np.append(0, np.bincount(numbers).cumsum())
+        # Each key has a stretch of one number line.
+        places = (is_new.cumsum() - 1) * self._span + (times.take(by_key) - self._first)
+        by_place = np.argsort(places, kind="stable")
+        self.order, self._places = by_key.take(by_place), places.take(by_place)
 
     def numbers(self, keys: np.ndarray) -> np.ndarray:
         """Each key's place in `keys`. One that is not there is given the place after the last, which has no entries."""
