@@ -158,8 +158,7 @@ def cases(bench: Bench) -> dict[str, Callable[[], Command]]:
                 add_for_each_engine(f"{kind}/{size}/plus", job, f"{recipe}_plus", kind, rows)
         add_for_each_engine(f"history/{size}", job, "history", "events", rows)
         add(f"history/{size}/polars", history_baseline, "polars", rows)
-        if rows < SIZES["10m"]:  # its time grows with the square of a hot key's rows
-            add(f"history/{size}/windows", history_baseline, "windows", rows)
+        add(f"history/{size}/windows", history_baseline, "windows", rows)
         add_for_each_engine(f"sequence/{size}", job, "sequence", "events", rows)
     add_for_each_engine("wide/1m", job, "wide", "wide", MILLION)
 

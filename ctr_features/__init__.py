@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ctr_features.serving.encoder import Encoder
 
 __all__ = ["FeatureError", "fit", "load"]
-__version__ = "2.0.0"
+__version__ = "2.1.0"
 
 
 def load(model_dir: str | PathLike[str]) -> Encoder:

@@ -2,6 +2,8 @@
 
 import random
 
+import pyarrow.parquet as pq
+
 START = 1_700_006_400  # a midnight
 WINDOWS = {"_2m": 120, "_1h": 3600, "": None}
 SMOOTHING, LENGTH = 5, 3
@@ -37,6 +39,14 @@ def events(count, seed, first=0, last=9000, unlabelled=0.0):
         }
         for number in range(count)
     ]
+
+
+def written(folder):
+    return [row for part in sorted(folder.glob("part-*")) for row in pq.read_table(part).to_pylist()]
+
+
+def codes(rows, found):
+    return {row["ad"]: columns["ad_index"] for row, columns in zip(rows, found, strict=True)}
 
 
 def cut_off(row, every, delay):

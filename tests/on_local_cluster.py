@@ -1,4 +1,4 @@
-"""Runs views, and an Estimator, over shuffles whose order differs from pass to pass. `test_cluster.py` starts it."""
+"""Runs views, a history and an Estimator over shuffles whose order differs from pass to pass. `test_cluster.py` starts it."""
 
 import sys
 from pathlib import Path
@@ -7,6 +7,7 @@ from ctr_features import cli
 from ctr_features.job.options import Options
 from ctr_features.launch.session import start_session
 from ctr_features.ml import FeatureEstimator
+from ctr_features.spark import blocks
 
 folder, recipe = Path(sys.argv[1]), sys.argv[2]
 spark = start_session(Options(output=""))
@@ -23,6 +24,10 @@ for name, query in VIEWS.items():
     assert (
         cli.main(["run", "--recipe", recipe, "--train", f"table:{name}", *settings, f"--output={folder / name}"]) == 0
     )
+
+blocks.MOST_ROWS = 100
+events = ["--recipe", str(folder / "history.toml"), "--train", str(folder / "events.csv"), "--engine=spark"]
+assert cli.main(["run", *events, "--set=history.every=1m", f"--output={folder / 'history'}"]) == 0
 
 data = spark.sql(VIEWS["joined"]).distinct()
 model = FeatureEstimator(recipe, ["trees.count=2"], "libffm").fit(data)

@@ -20,6 +20,7 @@ from ctr_features.launch.class_sharing import spark_home
 from ctr_features.launch.java import use_java
 from ctr_features.launch.package import build_zip
 from ctr_features.recipe import load_recipe
+from tests import history_oracle
 from tests.helpers import ROOT, lines, manifest, read_csv, small_rows, write, write_csv
 
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"  # these processes are short-lived, and share two cores
@@ -232,6 +233,8 @@ def test_shuffled_views_and_frames_keep_each_id_beside_its_own_line(small, tmp_p
     local = Standalone(tmp_path)
     local.master = "local-cluster[2,1,1024]"
     settings = local.settings("spark.ui.enabled=false", "spark.sql.files.maxPartitionBytes=200000")
+    write_csv(tmp_path / "events.csv", events := history_oracle.events(450, 0))
+    (tmp_path / "history.toml").write_text(history_oracle.RECIPE)
     script = ROOT / "tests/on_local_cluster.py"
     finish(local.start([spark_home() / "bin/spark-submit", *settings, script, tmp_path, small.recipe]))
 
@@ -240,6 +243,8 @@ def test_shuffled_views_and_frames_keep_each_id_beside_its_own_line(small, tmp_p
         assert sorted(ids["train"] + ids["valid"]) == sorted(rows)
         for name in ids:
             assert lines(output / name) == ctr_features.load(output).lines([rows[each] for each in ids[name]])
+    found = history_oracle.written(tmp_path / "history/train")
+    history_oracle.check(found, events, events, 60, 0, history_oracle.codes(events, found))
     assert lines(tmp_path / "unique/train.ids") == lines(tmp_path / "joined/train.ids")
     encoded = {row["id"]: row["line"] for row in map(json.loads, lines(tmp_path / "lines"))}
     assert [encoded[each] for each in rows] == ctr_features.load(tmp_path / "estimator").lines(list(rows.values()))

@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 
@@ -54,6 +55,15 @@ def test_the_recipe_page(follow, tmp_path):
     assert parse_recipe("\n".join(blocks("docs/recipes.md", "toml"))).trees
 
 
+def test_the_history_page(follow, tmp_path):
+    follow("docs/history.md")
+    assert manifest(tmp_path / "out")["warnings"] == []
+    if find_spec("torch"):  # the examples are an optional install
+        printed = subprocess.check_output([sys.executable, "examples/din.py", "out"], text=True)
+        *_, own, shuffled = (float(line.split()[-1]) for line in printed.splitlines())
+        assert own < shuffled - 0.02
+
+
 def test_the_notebook_example(follow, tmp_path):
     follow("docs/engines.md")
     assert (tmp_path / "model/model.json").exists()
@@ -62,7 +72,7 @@ def test_the_notebook_example(follow, tmp_path):
 def test_every_kind_and_setting_is_documented():
     page = (ROOT / "docs/recipes.md").read_text()
     names = {*KINDS, *(name for kind in KINDS.values() for name in kind.__dataclass_fields__)}
-    internal = {"accepts", "combines", "takes_column_name", "is_number_to_trees", "part", "last"}
+    internal = {"accepts", "fewest_columns", "takes_column_name", "is_number_to_trees", "part", "last"}
     assert [name for name in names - internal if f"`{name}`" not in page] == []
 
 

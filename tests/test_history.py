@@ -20,12 +20,13 @@ from hypothesis import strategies as st
 
 import ctr_features
 from ctr_features import FeatureError
+from ctr_features.draft.writing import draft
 from ctr_features.local import timelines
 from ctr_features.ml import FeatureEstimator, FeatureModel
 from ctr_features.recipe import parse_recipe
 from ctr_features.spark import blocks
 from tests.helpers import lines, manifest, streamed, write, write_csv
-from tests.history_oracle import RECIPE, START, check, cut_off, events, timing
+from tests.history_oracle import RECIPE, START, check, codes, cut_off, events, timing, written
 
 EVERY, DELAY = 60, 0
 by_time = itemgetter("at")
@@ -33,14 +34,6 @@ by_time = itemgetter("at")
 
 def flags(changes):
     return [f"--set={change}" for change in changes]
-
-
-def written(folder):
-    return [row for part in sorted(folder.glob("part-*")) for row in pq.read_table(part).to_pylist()]
-
-
-def codes(rows, found):
-    return {row["ad"]: columns["ad_index"] for row, columns in zip(rows, found, strict=True)}
 
 
 def features(found):
@@ -306,6 +299,24 @@ def test_a_bad_row_or_a_wrong_date_leaves_the_history_sound():
 def test_mistakes_are_refused_before_any_work(change, message):
     with pytest.raises(FeatureError, match=message):
         parse_recipe(RECIPE, [change])
+
+
+@pytest.mark.parametrize(("last", "every"), [(300_000, '"1d"'), (9000, '"1m"  # unsure')])
+def test_init_drafts_the_history_of_a_user_and_an_item(tmp_path, last, every):
+    rows = [
+        {
+            "ts": row["at"],
+            "user_id": row["user"],
+            "item_id": 1000 + number % 50,
+            "site_id": number % 3,
+            "label": row["label"],
+        }
+        for number, row in enumerate(events(900, 0, last=last))
+    ]
+    text = draft([str(write_csv(tmp_path / "log.csv", rows))])
+    keys = {tuple(use.inputs) for use in parse_recipe(text).uses if use.feature.follows_time}
+    assert keys == {("user_id",), ("item_id",), ("user_id", "item_id")}
+    assert f"every = {every}" in text and "valid_fraction" not in text
 
 
 def test_a_history_needs_a_time():

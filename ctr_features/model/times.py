@@ -24,6 +24,8 @@ NUMERIC_FORMATS = {
     "excel": Units(1 / 86400, -25569 * 86400 + 0.5),  # days since 1899-12-30, to the nearest second
 }
 NAMED_FORMATS = ["iso", "YYMMDDHH", *NUMERIC_FORMATS]
+# The usual spelling of an ISO time in UTC. Its parts stand in fixed places, so each engine has a quick way to read it.
+PLAIN_ISO = r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}[T ](?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:\.[0-9]+)?(?:Z|\+00:00)?"
 LAST_EPOCH_SECOND = 10**11 - 1  # anything later is in a finer unit than the recipe says
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905

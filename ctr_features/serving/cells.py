@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from ctr_features.errors import FeatureError
 from ctr_features.model.schema import Column, Input
 from ctr_features.model.steps import Function
+from ctr_features.model.times import PLAIN_ISO
 from ctr_features.model.values import has_number_marks, null_numbers, value_reader
 from ctr_features.serving.factors import Factor, python_values
 
@@ -19,7 +20,6 @@ _PLAIN_TEXTS = {
     "integer": (r"^-?[0-9]{1,18}$", pa.int64()),
     "number": (r"^-?[0-9]{1,18}(\.[0-9]{1,30})?$", pa.float64()),
 }
-_PLAIN_TIME = r"^[12][0-9]{3}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-5][0-9]:[0-5][0-9](\.[0-9]+)?(Z|\+00:00)?$"
 _FEWEST_FOR_ARROW = 32  # distinct cells. For fewer, its calls take longer than Python.
 _ARROW_TYPES: dict[frozenset[type], pa.DataType] = {
     frozenset([kind]): arrow for kind, arrow in ((str, pa.string()), (int, pa.int64()), (float, pa.float64()))
@@ -135,7 +135,9 @@ class ColumnReader:
             return _only(cells, pc.match_substring_regex(cells, pattern)).cast(kind)
         if wanted == "time" and self.column.format == "iso":
             with suppress(pa.ArrowInvalid):  # one of them is no real date
-                seconds = pc.utf8_slice_codeunits(_only(cells, pc.match_substring_regex(cells, _PLAIN_TIME)), 0, 19)
+                seconds = pc.utf8_slice_codeunits(
+                    _only(cells, pc.match_substring_regex(cells, f"^{PLAIN_ISO}$")), 0, 19
+                )
                 return seconds.cast(pa.timestamp("s")).cast(pa.int64())
         return None
 

@@ -94,7 +94,7 @@ class Timelines:
             self.follow([part], Start())
         tables: dict[str, list[DataFrame]] = {}
         for step in (step for level in self._levels for step in level):
-            entries = ledgers.saved_entries(step, self._events(part, step, None), newest, part.blocks.count)
+            entries = ledgers.saved_entries(step, self._events(part, step, None), newest)
             tables.setdefault(step.table or "", []).append(entries)
         return {name: reduce(DataFrame.union, parts) for name, parts in tables.items()}
 

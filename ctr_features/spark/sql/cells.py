@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ctr_features.model import values
 from ctr_features.model.schema import Column, Input
-from ctr_features.model.times import LAST_EPOCH_SECOND, MONTHS, NUMERIC_FORMATS, time_pattern
+from ctr_features.model.times import LAST_EPOCH_SECOND, MONTHS, NUMERIC_FORMATS, PLAIN_ISO, time_pattern
 from ctr_features.spark import sql
 from ctr_features.spark.plan.frame import Frame
 from ctr_features.spark.sql import json_values
@@ -220,6 +220,12 @@ def _time(frame: Frame, cell: Cell, column: Column, nulls: Sequence[str]) -> tup
         value = frame.share(
             f"IF({digits} > 0 AND {digits} % 100 < 24, {day} * 86400 + {digits} % 100 * 3600, NULL)", "bigint"
         )
+    elif time_format == "iso":
+        is_plain = frame.let(sql.matches(text, PLAIN_ISO), "boolean")
+        hour, minute, second = (f"try_cast(substr({text}, {place}, 2) AS INT)" for place in (12, 15, 18))
+        plain = f"unix_date(try_cast(left({text}, 10) AS DATE)) * 86400L + {hour} * 3600 + {minute} * 60 + {second}"
+        other = _patterned_time(frame, f"IF({is_plain}, NULL, {text})", "iso")
+        value = frame.let(f"IF({is_plain}, {plain}, {other})", "bigint")
     else:
         value = frame.let(_patterned_time(frame, text, time_format), "bigint")
     return value, f"{value} IS NULL AND {text} <> ''"

@@ -55,7 +55,7 @@ def answers(
         clicks = [_last(step, _clicks(each), [BLOCK]) for each in (own, *others)]
         return _last_clicks(step, _union([*clicks, *saved], ["key", "tick", "time", "item"]), questions, tasks)
     assert isinstance(step, Totals)
-    entries, columns = [_totals(each) for each in (own, *others)], ["key", "tick", *MERGES]
+    entries, columns = [_totals(each, [BLOCK]) for each in (own, *others)], ["key", "tick", *MERGES]
     # Where a row's tick is its cut-off, its entry is its question too.
     asking = entries.pop(0) if step.tick == step.every and not step.delay else questions
     if silent := [*entries, *saved]:
@@ -68,21 +68,19 @@ def answers(
     return found.where(f"{BLOCK} IS NOT NULL")
 
 
-def saved_entries(step: Timeline, rows: DataFrame, newest: int, tasks: int) -> DataFrame:
+def saved_entries(step: Timeline, rows: DataFrame, newest: int) -> DataFrame:
     """The step's rows in the model's table, from some `events`."""
     if (tick := step.last_merged_tick(newest)) is not None:
         rows = rows.withColumn("tick", F.expr(f"greatest(tick, {tick}L)"))
     if isinstance(step, LastClicks):
-        entries = _last(step, _last(step, _clicks(rows), [BLOCK]).repartition(tasks, "key", "tick"), [])
+        entries = _last(step, _last(step, _clicks(rows), [BLOCK]), [])
         return entries.selectExpr(f"{step.slot} AS slot", "key", "tick", "time", "item")
-    by_block = _totals(rows).repartition(tasks, "key", "tick").groupBy("key", "tick")
-    entries = by_block.agg(*(F.expr(f"{how}({name}) AS {name}") for name, how in MERGES.items()))
-    return entries.selectExpr(f"{step.slot} AS slot", "*")
+    return _totals(rows, []).selectExpr(f"{step.slot} AS slot", "*")
 
 
-def _totals(rows: DataFrame) -> DataFrame:
+def _totals(rows: DataFrame, within: list[str]) -> DataFrame:
     figures = (F.expr(f"{how}({_OF_A_ROW[name]}) AS {name}") for name, how in MERGES.items())
-    return rows.groupBy(BLOCK, "key", "tick").agg(*figures)
+    return rows.groupBy(*within, "key", "tick").agg(*figures)
 
 
 def _before(name: str, ticks_back: int) -> str:

@@ -37,6 +37,7 @@ from ctr_features.spark.sql.rows import Rows
 TableFrames = Mapping[str, DataFrame]
 Typed = tuple[str, str]  # SQL, and its type
 _NO_ITEMS = "CAST(array() AS ARRAY<STRING>)"
+_FEWEST_FOR_LOGARITHM = 16
 _LISTED_LOGS = 256  # Spark's logarithm is slow, and most counts are small
 
 
@@ -347,7 +348,21 @@ def _(step: Scale, values: Values) -> Typed:
 @_expression.register
 def _(step: Bins, values: Values) -> Typed:
     (value, kind), last = _input(step, values), len(step.edges)
-    return f"IF({value} IS NULL, {last + 1}, {_bisect(value, kind, step.edges, 0, last)})", "int"
+    code = _by_logarithm(value, step.edges) or _bisect(value, kind, step.edges, 0, last)
+    return f"IF({value} IS NULL, {last + 1}, {code})", "int"
+
+
+def _by_logarithm(value: str, edges: Sequence[float]) -> str | None:
+    """The bin in far less code, where the edges grow by a steady factor: the nearest edge, and one comparison."""
+    if len(edges) < _FEWEST_FOR_LOGARITHM or edges[0] <= 0 or edges[-1] < 2 * edges[0]:
+        return None
+    start, per_edge = math.log(edges[0]), math.log(edges[-1] / edges[0]) / (len(edges) - 1)
+    if not all(abs((math.log(edge) - start) / per_edge - place) < 0.4 for place, edge in enumerate(edges)):
+        return None
+    number, listed = f"CAST({value} AS DOUBLE)", f"CAST({sql.texts(list(map(repr, edges)))} AS ARRAY<DOUBLE>)"
+    steps = f"(ln({number}) - {sql.double(start)}) / {sql.double(per_edge)}"
+    nearest = f"CAST(least({steps} + 0.5D, {len(edges) - 1}D) AS INT)"
+    return f"IF({number} < {sql.double(edges[0])}, 0, {nearest} + IF({number} < get({listed}, {nearest}), 0, 1))"
 
 
 @_expression.register
