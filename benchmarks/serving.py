@@ -14,7 +14,8 @@ import xgboost
 import ctr_features
 
 NAMES = ["Label", *(f"I{j}" for j in range(1, 14)), *(f"C{j}" for j in range(1, 27))]
-BATCH = 50_000
+BATCH, CANDIDATES = 50_000, 200
+CANDIDATE_COLUMNS = {5: NAMES[1:3] + NAMES[14:17], 13: NAMES[1:5] + NAMES[14:23]}
 
 
 def seconds(function: Callable, argument: object) -> float:
@@ -44,6 +45,17 @@ def main(model: str, log: str) -> None:
         "line, us": median_microseconds(encoder.line, rows[5000:10_000] or rows),
         "XGBoost pred_leaf, us": median_microseconds(leaves, inputs),
     }
+    requests = [rows[start : start + CANDIDATES] for start in range(10_000, 50_000, CANDIDATES)]
+    for count, own in CANDIDATE_COLUMNS.items():
+        pairs = [(request[0], [{name: row[name] for name in own} for row in request]) for request in requests]
+        whole = [[context | candidate for candidate in candidates] for context, candidates in pairs]
+        figures[f"encode_batch of 200 with {count} own columns, us"] = median_microseconds(encoder.encode_batch, whole)
+        if hasattr(encoder, "encode_candidates"):  # so that this script can time release 1.1.0 too
+            fresh = ctr_features.load(model)
+            for method in fresh.encode_candidates, fresh.candidate_inputs:
+                figures[f"{method.__name__}, the same, {count}"] = median_microseconds(
+                    lambda pair, call=method: call(*pair), pairs
+                )
     batches = [rows[start : start + BATCH] for start in range(0, len(rows), BATCH)]
     for kind, made in {
         "dicts": batches,

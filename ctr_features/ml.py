@@ -1,6 +1,5 @@
 """A Spark ML Estimator and Model. They work on the caller's session, and change none of its settings."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,7 +21,6 @@ from ctr_features.errors import FeatureError
 from ctr_features.job import commit, saving
 from ctr_features.model.model import Model as FittedModel
 from ctr_features.model.model import unsafe_click_rates
-from ctr_features.model.tables import BOOSTER_FILE
 from ctr_features.recipe import given_recipe, with_settings
 from ctr_features.spark import data_frames
 from ctr_features.spark.sql.steps import TableFrames
@@ -127,12 +125,8 @@ class _Reader(MLReader[FeatureModel]):
     def load(self, path: str) -> FeatureModel:
         spark: SparkSession = self.sparkSession
         storage = HadoopStorage(spark)
-        fitted, folder = saving.load_model(storage, str(path))
-        tables = open_tables(spark, fitted, folder)
-        booster_path = f"{folder}/{BOOSTER_FILE}"
-        model = FeatureModel(
-            fitted, tables, json.loads(storage.read(booster_path)) if storage.exists(booster_path) else None
-        )
+        saved = saving.load_model(storage, str(path))
+        model = FeatureModel(saved.model, open_tables(spark, *saved), saving.load_booster(storage, saved))
         if storage.exists(f"{path}/metadata"):  # a command-line run writes none
             metadata = DefaultParamsReader.loadMetadata(str(path), self.sc)
             model._resetUid(metadata["uid"])

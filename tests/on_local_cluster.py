@@ -1,4 +1,4 @@
-"""Runs views, a history and an Estimator over shuffles whose order differs from pass to pass. `test_cluster.py` starts it."""
+"""Runs views, a history and an Estimator over shuffles whose order varies. `test_cluster.py` starts it."""
 
 import sys
 from pathlib import Path

@@ -97,7 +97,7 @@ def edit(old, new):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (edit('"format_version": 2', '"format_version": 3'), "format version 3, newer.*Upgrade"),
+        (edit('"format_version": 3', '"format_version": 4'), "format version 4, newer.*Upgrade"),
         (edit('"size": 1000000', '"size": 1000001'), "damaged: model.json has changed"),
         (edit("{", ""), "damaged: model.json cannot be read"),
         (lambda model: next((model / "values").glob("*.parquet")).unlink(), "damaged: values/.* is missing"),

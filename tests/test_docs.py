@@ -26,14 +26,16 @@ def follow(tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     env = os.environ | {"CTR_FEATURES_VENV": sys.prefix, "PATH": f"{sys.prefix}/bin:{os.environ['PATH']}"}
 
-    def run_page(page):
+    def run_page(page, spellings=None):
         for block in blocks(page, "(?:sh|python)"):
             if re.match("import |from ", block):
+                for old, new in (spellings or {}).items():
+                    block = block.replace(old, new)
                 exec(block, {})
                 continue
             for line in block.splitlines():
                 words = shlex.split(line, comments=True)
-                if words[:2] in (["ctr-features", "run"], ["ctr-features", "transform"]):
+                if words[:2] in (["ctr-features", name] for name in ("run", "transform", "update", "evaluate")):
                     assert cli.main(words[1:]) == 0
                 elif words[:2] != ["./submit.sh", "test"] and words[0] != "source":  # both are in effect now
                     subprocess.run(
@@ -62,6 +64,15 @@ def test_the_history_page(follow, tmp_path):
         printed = subprocess.check_output([sys.executable, "examples/din.py", "out"], text=True)
         *_, own, shuffled = (float(line.split()[-1]) for line in printed.splitlines())
         assert own < shuffled - 0.02
+
+
+def test_the_production_week(follow, spark, tmp_path, capfd):
+    # The shared JVM has its own working folder.
+    follow("docs/daily.md", {'"features"': f'"{tmp_path}/features"', '"features/*': f'"{tmp_path}/features/*'})
+    printed = capfd.readouterr().out
+    assert "The runs differ: trial has a lower log loss" in printed and "warning" not in printed
+    first, *later = map(float, re.findall(r"trained on: (.*)", printed))
+    assert len(later) == 2 and max(later) < first
 
 
 def test_the_notebook_example(follow, tmp_path):

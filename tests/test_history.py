@@ -138,6 +138,13 @@ def test_replaying_a_log_gives_the_runs_bytes(fitted, tmp_path):
             encoder = ctr_features.load(tmp_path / "saved")
 
 
+def test_the_rows_of_a_frame_see_each_other_and_change_nothing(fitted):
+    encoder = ctr_features.load(fitted.output)
+    before = encoder.lines(fitted.valid)
+    assert encoder.transform(fitted.valid).to_pylist() == features(fitted.found["valid"])
+    assert encoder.lines(fitted.valid) == before
+
+
 def test_a_saved_model_goes_on_from_its_events_in_any_order_of_rows(run, fitted, tmp_path):
     ordered = write_csv(tmp_path / "ordered.csv", rows := sorted(fitted.valid, key=by_time))
     output = run("transform", "--model", fitted.output, "--input", ordered, "--format=libsvm")
@@ -273,6 +280,8 @@ def test_a_bad_row_or_a_wrong_date_leaves_the_history_sound():
     with pytest.raises(FeatureError, match="row 1: column 'ad'"):
         encoder.observe([row, row | {"ad": "seven"}])
     assert encoder.embedding_inputs(row | {"at": START + 800})["user.views_value"] == 0
+    with pytest.raises(FeatureError, match="no column 'label', but has 'click'"):
+        encoder.observe(row | {"click": 1})
     with patch("time.time", return_value=START + 700):
         encoder.observe(row | {"at": 2 * START})
         encoder.observe(row)

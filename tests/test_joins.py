@@ -165,7 +165,9 @@ def test_a_bad_table_is_refused(run, shop, tmp_path):
         run("fit", "--recipe", shop.recipe, "--train", shop.log, *(f"--set={change}" for change in changes))
 
     ads = write_csv(tmp_path / "ads.csv", [*shop.ads, shop.ads[7] | {"ID": ""}])
-    with pytest.raises(FeatureError, match=r"ads.csv, line 18: column 'id': the value is missing.* is bad\.$"):
+    with pytest.raises(
+        FeatureError, match=r"ads.csv, line 18: column 'id': the value is missing.* is bad\. .*tables.ads.input"
+    ):
         fit(f"tables.ads.path={ads}")
     with pytest.raises(FeatureError, match="nowhere.csv does not exist"):
         fit("tables.ads.path=nowhere.csv")

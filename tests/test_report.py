@@ -11,7 +11,7 @@ import xgboost
 from sklearn.metrics import log_loss
 
 from ctr_features.report import figures as figures_module
-from ctr_features.report.figures import Collisions
+from ctr_features.report.collisions import Collisions
 from tests.helpers import manifest, read_csv, write, write_csv, xxh64_index
 
 HOSTILE = "<script>document.title='run'</script>"
@@ -111,9 +111,9 @@ def test_the_loss_curve_is_xgboosts_and_bin_rates_are_the_logs(report):
 
 def test_expected_collisions_are_near_the_real_ones():
     hits = [xxh64_index(10_000, str(key)) for key in range(8_000)]
-    expected = Collisions("", 8_000, 10_000, False)
-    assert expected.indices == pytest.approx(sum(hits.count(index) > 1 for index in set(hits)), rel=0.05)
-    assert expected._replace(size=expected.cure).share < 0.01
+    expected = Collisions.expected("", 10_000, 8_000)
+    assert expected.loads.shared_indices == pytest.approx(sum(hits.count(index) > 1 for index in set(hits)), rel=0.05)
+    assert Collisions.expected("", expected.cure, 8_000).share < 0.01
 
 
 def test_the_logs_text_stays_text(report):

@@ -8,7 +8,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from ctr_features.errors import FeatureError
+from ctr_features.errors import FeatureError, WrongCommand
 from ctr_features.job.engine import Engine
 from ctr_features.job.options import TABLE_PREFIX, Options
 from ctr_features.job.progress import Progress
@@ -20,7 +20,7 @@ from ctr_features.recipe.recipe import Recipe
 def chosen_engine(options: Options) -> str:
     elsewhere = [p for p in options.paths if p.startswith(TABLE_PREFIX) or (is_uri(p) and not p.startswith("file:"))]
     if options.engine == "local" and elsewhere:
-        raise FeatureError(
+        raise WrongCommand(
             f"The local engine reads only this machine's files, and not {elsewhere[0]}. Use --engine spark."
         )
     return options.engine or ("spark" if elsewhere else "local")

@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from ctr_features.cli import arguments
-from ctr_features.errors import FeatureError
+from ctr_features.errors import FeatureError, WrongCommand
 from ctr_features.job.options import TABLE_PREFIX, Options, is_local
 from ctr_features.launch.chatter import unusual_lines
 from ctr_features.launch.class_sharing import archive_classes, spark_home
@@ -21,7 +21,7 @@ from ctr_features.launch.package import build_zip
 from ctr_features.launch.platforms import PLATFORMS, Command, Submission, conf_arguments
 from ctr_features.recipe import built_in_names, is_uri, load_recipe
 
-JOBS = ["criteo_ffm", "avazu_wide_deep", "run_recipe"]
+JOBS = ["criteo_ffm", "avazu_wide_deep", "run_recipe", "update"]
 _FLAGS = {
     "cluster": "the EMR cluster's id, the EMR Serverless application's id, or the Dataproc cluster's name",
     "region": "the cloud's region",
@@ -66,7 +66,9 @@ def commands(argv: Sequence[str]) -> tuple[list[Command], bool]:
         parser.error(f"--conf {bad[0]} must look like spark.executor.memory=8g")
     job_parser = arguments.parser()
     job_recipe = job if job in built_in_names() else None
-    run = arguments.run_options(job_parser, job_parser.parse_args(["run", *job_arguments]), job_recipe)
+    run = arguments.run_options(
+        job_parser, job_parser.parse_args(["update" if job == "update" else "run", *job_arguments]), job_recipe
+    )
     if run.engine == "local":
         parser.error("./submit.sh always uses Spark. For the local engine, use `ctr-features run`")
     recipe = load_recipe(run.recipe, run.overrides) if run.recipe and not is_uri(run.recipe) else None
@@ -95,7 +97,7 @@ def _refuse_local_paths(run: Options) -> None:
     inputs = [path for path in run.sources if not path.startswith(TABLE_PREFIX)]
     for path in [*inputs, *filter(None, [run.model]), run.output]:
         if not is_uri(path) or path.startswith("file:"):
-            raise FeatureError(
+            raise WrongCommand(
                 f"{path} is a path on this machine, which the cluster cannot reach. Give a URI, such as "
                 "s3://bucket/folder, gs://bucket/folder or hdfs:///folder, and upload any input there."
             )
@@ -153,7 +155,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 return status
     except (FeatureError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
-        return 1
+        return getattr(error, "exit_code", 1)
     except KeyboardInterrupt:
         return 130
     if not is_dry_run:

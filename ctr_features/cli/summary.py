@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-_MOST_WARNINGS = 5
+_MOST_WARNINGS, _MOST_FIELDS = 5, 8
 _READERS = {"none": "cat", "gzip": "gzip -dc", "bzip2": "bzip2 -dc"}
 _FIRST_JSON_VALUE = r"""sed -E 's/^[{]"[^"]*":"?([^",}]*).*/\1/'"""
 
@@ -19,9 +19,24 @@ def summary(manifest: Mapping[str, Any]) -> str:
             lines.append(f"  {each['rejected']:,} bad rows of {name} are in rejected/{name}.jsonl")
     widths = ", ".join(f"{name} {width:,}" for name, width in manifest["widths"].items())
     lines.append(f"  {manifest['fields']} fields; widths: {widths}; see report.html")
+    if "parent" in manifest:
+        grown = {
+            name: sizes["new"] - sizes["old"]
+            for name, sizes in manifest["sizes"].items()
+            if sizes["new"] > sizes["old"]
+        }
+        added = ", ".join(f"{name} {count:,}" for name, count in list(grown.items())[:_MOST_FIELDS])
+        more = ", ..." if len(grown) > _MOST_FIELDS else ""
+        lines.append(
+            f"  Update {manifest['updates']}, of {manifest['parent']['path']}; new indices: {added or 'none'}{more}"
+        )
     is_for_training = "train" in manifest["sets"]
     if is_for_training and (correction := manifest["prediction_correction"]):
         lines.append(f"  Training negatives are downsampled: correct a prediction p to {correction}")
+    if drift := manifest["largest_drift"]:
+        lines.append(
+            f"  Largest drift from training: {drift['field']} in {drift['set']}, PSI {drift['psi']:.2f}; see stats.json"
+        )
     lines += [f"  warning: {warning}" for warning in manifest["warnings"][:_MOST_WARNINGS]]
     if len(manifest["warnings"]) > _MOST_WARNINGS:
         lines.append(f"  The report has all {len(manifest['warnings'])} warnings")

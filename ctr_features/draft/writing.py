@@ -69,6 +69,11 @@ def draft(
     lines = [
         f"# Drafted from {rows} of {_toml(Path(paths[0]).name)}. docs/recipes.md has every setting.",
         "# Read any comment that starts with 'unsure', and remove any column that is known only after the click.",
+        *(
+            ["\nupdatable = true  # keep the counts of rare values too, which `ctr-features update` needs"]
+            if times
+            else []
+        ),
         *_input_table(settings, number_doubt, labels),
         "\n[columns]",
         *map(_column_line, guesses),

@@ -144,7 +144,8 @@ class Counted(NamedTuple):
     total: int
     rare: int  # rows, as are `total` and `missing`
     missing: int
-    commonest: list[tuple[str, int]]  # with `lists_values`, all that are kept
+    commonest: list[tuple[str, int]]  # with `lists_values`, all that are kept, by code
+    borderline: int = 0  # rows whose value would be rare without them
 
 
 class FindCommon(NamedTuple):

@@ -1,10 +1,11 @@
 """A table whose columns are joined to the log's rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from ctr_features.features.base import NUMERIC, Feature, Fit, FitContext, FittedFeature
 from ctr_features.model.joins import Join, Joined
-from ctr_features.model.schema import Column, Input
+from ctr_features.model.schema import Column, Input, Spec
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,10 @@ class JoinedTable:
     def columns(self) -> list[Column]:
         """All that are read."""
         return list(dict.fromkeys([*self.keys, *filter(None, [self.valid_from]), *self.values]))
+
+    def read_by(self, spec: Any) -> Spec:
+        """A recipe or a model, changed to read the table in place of its log."""
+        return replace(spec, input=self.input, columns=self.columns)
 
 
 @dataclass(frozen=True, kw_only=True)

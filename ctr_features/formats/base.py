@@ -1,7 +1,6 @@
 """What a format is. It lists the parts of a line, or the columns of a table, and each evaluator fills those in."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple, Protocol
 
 from ctr_features.model.fields import ONE, Pair
@@ -71,10 +70,16 @@ class Token(NamedTuple):
     position: int | None = None  # of its field, if the format says
 
 
-@dataclass(frozen=True)
 class Format:
-    model: Model
     extension: ClassVar[str]
+
+    def __init__(self, model: Model) -> None:
+        self.model = self.laid_out(model)
+
+    @staticmethod
+    def laid_out(model: Model) -> Model:
+        """The model with its fields' indices as the format has them."""
+        return model.by_row
 
     @staticmethod
     def check(fields: Sequence[Outline], ids: Sequence[str]) -> None:
@@ -116,13 +121,11 @@ class TextFormat(Format):
     def sorted_parts(self, group: str, form: TokenFormat, starts_bare: bool = False) -> list[LinePart]:
         """The parts for a group's tokens by rising index.
 
-        Dense fields need no sorting, unless one is a sequence, or the first is a bag that must start bare, as it may
-        be empty.
+        Fields that are in order need no sorting, unless the first is a bag that must start bare: it may be empty.
         """
         first, *others = positions = self.positions(group)
         field = self.model.fields[first]
-        has_sequence = any(self.model.fields[position].length for position in positions)
-        if field.indexing != "dense" or has_sequence or (starts_bare and field.is_bag):
+        if not all(self.model.fields[each].is_in_order for each in positions) or (starts_bare and field.is_bag):
             return [SortedTokens(positions, form, starts_bare)]
         first_form = form._replace(prefix="") if starts_bare else form
         return [FieldTokens(first, first_form), *(FieldTokens(position, form) for position in others)]

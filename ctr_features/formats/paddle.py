@@ -4,9 +4,10 @@ from collections.abc import Collection, Sequence
 
 from ctr_features.errors import FeatureError
 from ctr_features.formats.base import Label, LinePart, Outline, TextFormat, Token, TokenFormat
+from ctr_features.model.model import Model
 
 
-def _deep_and_wide(groups: Collection[str]) -> tuple[str, str]:
+def deep_and_wide(groups: Collection[str]) -> tuple[str, str]:
     """The groups of the deep part and of the wide part. A recipe with one group feeds it to both."""
     if len(groups) == 1:
         return (only := next(iter(groups))), only
@@ -22,8 +23,12 @@ class Paddle(TextFormat):
     extension = "txt"
 
     @staticmethod
+    def laid_out(model: Model) -> Model:
+        return model.by_group
+
+    @staticmethod
     def check(fields: Sequence[Outline], ids: Sequence[str]) -> None:
-        deep, _ = _deep_and_wide({field.group for field in fields})
+        deep, _ = deep_and_wide({field.group for field in fields})
         for field in fields:
             if field.group == deep and field.has_values:
                 raise FeatureError(
@@ -32,7 +37,7 @@ class Paddle(TextFormat):
                 )
 
     def parts(self) -> list[LinePart]:
-        deep, wide = _deep_and_wide(self.model.widths)
+        deep, wide = deep_and_wide(self.model.widths)
         return [
             *self.sorted_parts(deep, TokenFormat(" ", 0, has_value=False), starts_bare=True),
             "\t",
@@ -41,7 +46,7 @@ class Paddle(TextFormat):
         ]
 
     def read_line(self, line: str) -> list[Token]:
-        deep, wide = _deep_and_wide(self.model.widths)
+        deep, wide = deep_and_wide(self.model.widths)
         tokens = line.split()
         if len(tokens) > 1 and ":" not in tokens[-1] and ":" in line:
             tokens.pop()  # the label
@@ -51,6 +56,6 @@ class Paddle(TextFormat):
         return [Token(f"{index} ({name})", name, index) for name, width in self.model.widths.items() if index < width]
 
     def side_files(self) -> dict[str, str]:
-        deep, wide = (self.model.widths[name] for name in _deep_and_wide(self.model.widths))
+        deep, wide = (self.model.widths[name] for name in deep_and_wide(self.model.widths))
         # Paddle's reader splits on newlines and asserts two lines, so there is no final one.
         return {"data.meta.txt": f"dnn_input_dim: {deep}\nlr_input_dim: {wide}"}

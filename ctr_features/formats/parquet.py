@@ -6,9 +6,14 @@ from collections.abc import Iterable, Sequence
 
 from ctr_features.errors import FeatureError
 from ctr_features.formats.base import Outline, OutputColumn, TableFormat
+from ctr_features.model.model import Model
 
 
 class Vectors(TableFormat):
+    @staticmethod
+    def laid_out(model: Model) -> Model:
+        return model.by_group
+
     @staticmethod
     def check(fields: Sequence[Outline], ids: Sequence[str]) -> None:
         _check_distinct(["label", *ids, *{field.group for field in fields}])
@@ -19,6 +24,10 @@ class Vectors(TableFormat):
 
 class Indices(TableFormat):
     """Each index counts from its own field's 0, as an embedding layer wants."""
+
+    @staticmethod
+    def laid_out(model: Model) -> Model:
+        return model
 
     @staticmethod
     def check(fields: Sequence[Outline], ids: Sequence[str]) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from ctr_features import limits
-from ctr_features.errors import FeatureError
+from ctr_features.errors import FeatureError, NoInput
 from ctr_features.job.storage import File, Storage, in_parallel, shown
 from ctr_features.logs.heads import HEAD_LINES, head_lines
 from ctr_features.logs.json_lines import JsonLayout, json_shape
@@ -77,7 +77,7 @@ def list_files(storage: Storage, patterns: Sequence[str]) -> list[File]:
     for pattern in patterns:
         if not (found := storage.files(pattern)):
             cause = "holds no files" if storage.exists(pattern) else "does not exist, and matches no file"
-            raise FeatureError(f"{pattern} {cause}. Check the path.")
+            raise NoInput(f"{pattern} {cause}. Check the path.")
         files.update(found)
     _refuse_table_folders(storage, files)
     return sorted(files)

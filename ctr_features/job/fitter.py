@@ -3,12 +3,13 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from itertools import count
 from typing import Any
 
 from ctr_features import limits
-from ctr_features.errors import FeatureError
+from ctr_features.errors import BadInput, FeatureError, NoInput
 from ctr_features.features.base import (
     Boost,
     Clicks,
@@ -24,6 +25,7 @@ from ctr_features.job import boosting
 from ctr_features.job.conditions import sampled
 from ctr_features.job.engine import Passes, TreeSample
 from ctr_features.job.progress import Progress
+from ctr_features.job.repeats import row_digest
 from ctr_features.model.history import Span
 from ctr_features.model.model import Model
 from ctr_features.model.steps import Step
@@ -32,8 +34,13 @@ from ctr_features.recipe.recipe import Recipe
 
 
 class Fitter:
-    def __init__(self, recipe: Recipe, passes: Passes, source: str, progress: Progress) -> None:
-        self.recipe, self.passes, self.source, self.progress = recipe, passes, source, progress
+    """`files` are the `file_marks` of the log. A model as `spec` is one that is being updated."""
+
+    def __init__(
+        self, spec: Recipe | Model, passes: Passes, source: str, progress: Progress, files: Sequence[str] = ()
+    ) -> None:
+        self.spec, self.passes, self.source, self.progress = spec, passes, source, progress
+        self.marks = cache(partial(self._marks, list(files)))
         self.booster: dict[str, Any] | None = None
         self._steps: list[Step] = []
         self._slots = count()
@@ -43,7 +50,8 @@ class Fitter:
         self.span: Span | None = None
 
     def fit(self) -> Model:
-        return fit_recipe(self.recipe, self)
+        assert isinstance(self.spec, Recipe)
+        return fit_recipe(self.spec, self)
 
     def answer(self, steps: list[Step], requests: Sequence[Any]) -> list[Any]:
         self._steps = steps
@@ -61,30 +69,43 @@ class Fitter:
 
     def figures(self) -> dict[str, Any]:
         self._count([])
-        return self._figures
+        return self._figures | ({"marks": self.marks()} if self.spec.updatable else {})
 
-    def _count(self, requests: Sequence[CountValues]) -> list[Counted]:
+    def count_again(self, steps: list[Step], requests: dict[int, Any]) -> dict[int, Any]:
+        """The answers to requests of one type, by the slots that the model has for them."""
+        self._steps = steps
+        answer = self._count if isinstance(next(iter(requests.values())), CountValues) else self._count_clicks
+        return dict(zip(requests, answer(list(requests.values()), iter(requests)), strict=True))
+
+    def _marks(self, files: list[str]) -> dict[str, list[Any]]:
+        self._count([])
+        with self.progress.stage("mark rows"):
+            return {"hours": sorted(self.passes.hour_marks(row_digest(self.spec))), "files": files}
+
+    def _count(self, requests: Sequence[CountValues], slots: Iterator[int] | None = None) -> list[Counted]:
         """The first call also finds the totals, even with nothing else to count."""
         if not requests and "rows" in self._figures:
             return []
-        numbered = {next(self._slots): request for request in requests}
+        numbered = {next(slots or self._slots): request for request in requests}
         with self.progress.stage("count"):
             counted = self.passes.count_values(self._steps, numbered)
             self._set_totals(*self.passes.totals())
         for slot, request in numbered.items():
             self._counted[request.input].append((request, counted[slot]))
-            briefly = {"commonest": counted[slot].commonest[:3], "limit": request.limit}
+            briefly = {"commonest": counted[slot].commonest[:3], "limit": request.limit, "request": list(request)}
             self._figures["slots"][str(slot)] = counted[slot]._asdict() | briefly
         self._add_table_rows(sum(counted[slot].kept for slot in numbered))
         return [counted[slot] for slot in numbered]
 
     def _set_totals(self, rows: int, clicks: int) -> None:
+        if isinstance(self.spec, Model):
+            rows, clicks = rows + self.spec.training["rows"], clicks + self.spec.training["clicks"]
         if not rows:
-            raise FeatureError(f"{self.source} leaves no rows to train on. Check it, and the recipe's [split].")
+            raise NoInput(f"{self.source} leaves no rows to train on. Check it, and the recipe's [split].")
         if clicks in (0, rows):
-            raise FeatureError(
+            raise BadInput(
                 f"{self.source} has one class only: {'all' if clicks else 'none'} of its {rows:,} training rows "
-                f"are clicks. Check that {self.recipe.input.label!r} is the label, and that the log is whole."
+                f"are clicks. Check that {self.spec.input.label!r} is the label, and that the log is whole."
             )
         self._figures |= {"rows": rows, "clicks": clicks}
 
@@ -122,9 +143,11 @@ class Fitter:
         with self.progress.stage("summarise"):
             return self.passes.summarise(self._steps, requests, self._figures["rows"])
 
-    def _count_clicks(self, requests: Sequence[CountClicks]) -> list[Clicks]:
+    def _count_clicks(self, requests: Sequence[CountClicks], slots: Iterator[int] | None = None) -> list[Clicks]:
         with self.progress.stage("cross-fit"):
-            answers, size = self.passes.count_clicks(self._steps, {next(self._slots): each for each in requests})
+            answers, size = self.passes.count_clicks(
+                self._steps, {next(slots or self._slots): each for each in requests}
+            )
         self._add_table_rows(size)
         return answers
 
@@ -132,7 +155,7 @@ class Fitter:
         [request] = requests
         if not request.inputs:
             raise FeatureError("The trees have nothing to see: no number, and no common value. Set trees.count = 0.")
-        rows, clicks, seed = self._figures["rows"], self._figures["clicks"], self.recipe.seed
+        rows, clicks, seed = self._figures["rows"], self._figures["clicks"], self.spec.seed
         share = boosting.sample_share(request.max_rows, rows)
         settings = boosting.default_settings(rows * share, clicks / rows)
         settings |= {"random_state": seed, "n_estimators": request.count} | request.settings

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from ctr_features.errors import FeatureError
+from ctr_features.errors import BadInput, FeatureError, WrongCommand, failing_as
 from ctr_features.formats import TEXT_FORMATS
 from ctr_features.job import demo, submission_ids
 from ctr_features.job.engine import Engine
@@ -16,6 +16,7 @@ from ctr_features.job.watch import FileWatch
 from ctr_features.model.model import Model
 from ctr_features.model.schema import Column
 from ctr_features.recipe.recipe import Recipe
+from ctr_features.recipe.tables import replacing_tables
 
 
 class Inputs:
@@ -23,16 +24,13 @@ class Inputs:
 
     def __init__(self, engine: Engine, options: Options, spec: Recipe | Model, progress: Progress) -> None:
         if spec.split.holds_out and {"train", "valid"} <= options.inputs.keys():
-            raise FeatureError("The recipe's [split] makes the validation set, and so does --valid. Keep one.")
+            raise WrongCommand("The recipe's [split] makes the validation set, and so does --valid. Keep one.")
         self.engine, self.options, self.spec, self.progress = engine, options, spec, progress
         self.logs = {
             name: engine.log(name, paths, spec, options.skip_bad_rows) for name, paths in options.inputs.items()
         }
-        self.tables = {
-            table.name: engine.log(f"table-{table.name}", table.paths, spec.for_table(table), False)
-            for table in (spec.tables if isinstance(spec, Recipe) else ())
-            if isinstance(spec, Recipe)
-        }
+        self.joined = spec.tables if isinstance(spec, Recipe) else replacing_tables(spec, options.new_tables)
+        self.tables = {t.name: engine.log(f"table-{t.name}", t.paths, t.read_by(spec), False) for t in self.joined}
         self.watch = FileWatch(engine.storage)
         self.watch.add(file.path for log in self._all if log.definition is not None for file in log.files)
 
@@ -45,7 +43,7 @@ class Inputs:
             folder.protect({file.path for file in log.files}, "the input")
             for path in log.paths:
                 if not path.startswith(TABLE_PREFIX) and self.engine.storage.is_inside(folder.path, path):
-                    raise FeatureError(f"The output would be read as part of the input {path}. Put it elsewhere.")
+                    raise WrongCommand(f"The output would be read as part of the input {path}. Put it elsewhere.")
 
     def are_repeatable(self, names: Iterable[str]) -> bool:
         """Whether these logs, and the joined tables, give the same rows as long as their `identity` stays the same."""
@@ -57,7 +55,7 @@ class Inputs:
 
     def open(self, scratch: str) -> Recipe | Model:
         """Returns the recipe or model, without any id that only the test log has."""
-        with self.progress.stage("open"):
+        with self.progress.stage("open"), failing_as(BadInput):
             if self.options.demo:
                 self._make_demo(scratch)
             for log in self._all:

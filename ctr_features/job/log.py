@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from ctr_features.errors import FeatureError
+from ctr_features.errors import BadInput, FeatureError, NoInput, failing_as
 from ctr_features.job.files import Source, inspect, list_files
 from ctr_features.job.storage import File, Storage, in_parallel, shown
 from ctr_features.logs.names import is_inside
@@ -62,7 +62,8 @@ class Log(ABC):
     def checked(self) -> RowCounts:
         """Checks every row, if no other pass has."""
         while not self.counts:
-            self._check()
+            with failing_as(BadInput):
+                self._check()
         return self.counts
 
     @abstractmethod
@@ -100,18 +101,18 @@ class Log(ABC):
             place = f"{bad.file}, {bad.unit} {bad.line}: {bad.reason}."
             count = f"{counts.rejected:,} of {counts.read:,} rows {'is' if counts.rejected == 1 else 'are'} bad"
             if self.skips_bad_rows:
-                raise FeatureError(
-                    f"{count}, more than input.max_bad_share ({share:g}) allows. The first is in {place}"
-                )
+                raise BadInput(f"{count}, more than input.max_bad_share ({share:g}) allows. The first is in {place}")
             if (bad.unit, bad.line) == ("line", 1) and self.spec.input.label != NO_LABEL:
                 place += " If that line is a header with other names, add --set input.header=ignore."
-            remedy = "" if self.spec.input.label == NO_LABEL else "; --bad-rows skip sets such rows aside"
-            raise FeatureError(f"{place} {count}{remedy}.")
+            remedy = "; --bad-rows skip sets such rows aside"
+            if self.spec.input.label == NO_LABEL:
+                remedy = f". This table's own settings go in [tables.{self.name.removeprefix('table-')}.input]"
+            raise BadInput(f"{place} {count}{remedy}.")
         check_one_kind_of_negative(counts.labels, self.source, self.spec.input.label)
         self.counts = counts
 
     def _empty(self) -> FeatureError:
-        return FeatureError(f"{self.source} is empty: it has no rows. Check the path, and the job that wrote it.")
+        return NoInput(f"{self.source} is empty: it has no rows. Check the path, and the job that wrote it.")
 
 
 def no_labels(source: str, settings: Input) -> FeatureError:
@@ -123,7 +124,7 @@ def no_labels(source: str, settings: Input) -> FeatureError:
 
 def check_one_kind_of_negative(labels: set[int], source: str, column: str) -> None:
     if {0, -1} <= labels:
-        raise FeatureError(
+        raise BadInput(
             f"{source} has both 0 and -1 in {column!r}, so one of them may not mean 'no click'. "
             "Use 0/1 or -1/1 alone, and drop the rows whose outcome is unknown."
         )

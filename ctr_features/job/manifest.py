@@ -24,7 +24,7 @@ def describe_model(model: Model, options: Options, engine: Engine) -> dict[str, 
             "spark": engine.spark_version,
             "xgboost": trees.get("xgboost"),
         },
-        "model": options.model or "model",
+        "model": options.model if options.model and not options.is_update else "model",
         "settings": {"recipe": model.recipe, **model.output, "trees": trees.get("settings")},
         "label": model.input.label,
         "fields": len(model.fields),
@@ -33,6 +33,16 @@ def describe_model(model: Model, options: Options, engine: Engine) -> dict[str, 
         "history": model.span and {"first": shown_time(model.span.first), "last": shown_time(model.span.last)},
         "negative_rate": rate,
         "prediction_correction": f"p / (p + (1 - p) / {rate})" if rate < 1 else None,
+    }
+
+
+def describe_update(parent: Model, model: Model) -> dict[str, Any]:
+    sizes = {new.name: {"old": old.size, "new": new.size} for old, new in zip(parent.fields, model.fields, strict=True)}
+    return {
+        "parent": model.training["parent"],
+        "updates": model.training["updates"],
+        "old_widths": parent.widths,
+        "sizes": sizes,
     }
 
 

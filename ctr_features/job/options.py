@@ -1,6 +1,7 @@
 """What a run is asked to do."""
 
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from ctr_features.recipe import Recipe
 
@@ -22,6 +23,9 @@ class Options:
     skip_bad_rows: bool = False
     as_new_rows: bool = False
     verbose: bool = False
+    is_update: bool = False
+    new_tables: dict[str, list[str]] = field(default_factory=dict)  # an update's, by name
+    fails_on_warning: bool = False
     tables: list[str] = field(default_factory=list)  # the recipe's joined ones, where it can be read before the run
 
     def with_tables_of(self, recipe: Recipe | None) -> "Options":
@@ -30,7 +34,7 @@ class Options:
     @property
     def sources(self) -> list[str]:
         """The paths of the logs and of the joined tables."""
-        return [*(path for paths in self.inputs.values() for path in paths), *self.tables]
+        return [*chain(*self.inputs.values(), *self.new_tables.values()), *self.tables]
 
     @property
     def paths(self) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from ctr_features.errors import FeatureError
+from ctr_features.errors import FeatureError, ResultExists, WrongCommand
 from ctr_features.job import commit
 from ctr_features.job.commit import MANIFEST, WORK
 from ctr_features.job.lock import FolderLock
@@ -33,12 +33,12 @@ class OutputFolder:
         self._earlier_files: set[str] = set()
         self._existed, self._was_interrupted = storage.exists(self.path), storage.exists(self.work)
         if self._existed and not storage.is_folder(self.path):
-            raise FeatureError(f"{shown(self.path)} is a file. Give --output a new folder.")
+            raise WrongCommand(f"{shown(self.path)} is a file. Give --output a new folder.")
         if not self._was_interrupted:
             if self._manifest():
                 self._check_may_overwrite()
             elif set(storage.names(self.path)) - {WORK}:
-                raise FeatureError(
+                raise WrongCommand(
                     f"{shown(self.path)} already exists, and {TOOL} did not write it, so even --overwrite leaves "
                     "it alone. Give --output a new folder."
                 )
@@ -46,7 +46,7 @@ class OutputFolder:
     def protect(self, paths: Iterable[str], what: str) -> None:
         for path in paths:
             if self.storage.is_inside(path, self.path):
-                raise FeatureError(f"{shown(self.path)} holds {what}, {shown(path)}. Give --output another folder.")
+                raise WrongCommand(f"{shown(self.path)} holds {what}, {shown(path)}. Give --output another folder.")
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -115,7 +115,9 @@ class OutputFolder:
     def commit(self, manifest: dict[str, Any]) -> None:
         sizes = {name: file.size for name, file in sorted(self._files.items())}
         self.add_text(MANIFEST, json.dumps({"tool": TOOL, **manifest, "files": sizes}, indent=1) + "\n")
-        self._check_free([name for name, file in self._files.items() if file.path != f"{self.path}/{name}"])
+        self._check_free(
+            [name for name in self._files if not name.startswith("model/")]
+        )  # those were when it was saved
         self._lock.check()
         obsolete = {_SAVED_MODEL, *(self._earlier_files - self._files.keys())}
         commit.plan_commit(self.storage, self.path, self._files, obsolete)
@@ -132,7 +134,7 @@ class OutputFolder:
 
     def _check_may_overwrite(self) -> None:
         if not self.overwrite:
-            raise FeatureError(f"{shown(self.path)} already exists. Give --output a new folder, or add --overwrite.")
+            raise ResultExists(f"{shown(self.path)} already exists. Give --output a new folder, or add --overwrite.")
 
     def _manifest(self) -> dict[str, Any] | None:
         found = commit.read_json(self.storage, f"{self.path}/{MANIFEST}")

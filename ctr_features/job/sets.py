@@ -36,11 +36,11 @@ class Sets:
         self.id_paths: dict[str, str] = {}
         self.warnings: list[str] = []
 
-    def write(self, is_fitted_now: bool) -> None:
+    def write(self, is_fitted_now: bool, parent: Model | None) -> None:
         sets, scratch = list(self._sets()), self.folder.scratch
         if self.model.timelines:
             with self.progress.stage("history"):
-                self._follow([each.part for each in sets], is_fitted_now)
+                self._follow([each.part for each in sets], is_fitted_now, parent)
         with ThreadPoolExecutor() as pool:
             counts = is_fitted_now and pool.submit(self.writer.write_counts, f"{scratch}/counts")
             begun = {each.name: pool.submit(self._encode, each) for each in sets[1:] if self.writer.overlaps_sets}
@@ -71,9 +71,9 @@ class Sets:
                 held_out = 1 - model.training["rows"] / log.checked().read
                 yield _Set("valid", Part(log, tuple(held_out_rows(model))), [], max(held_out, 0.01))
 
-    def _follow(self, parts: list[Part], is_fitted_now: bool) -> None:
+    def _follow(self, parts: list[Part], is_fitted_now: bool, parent: Model | None) -> None:
         if is_fitted_now:
-            self.warnings += follow_after_fit(self.model, self.writer, parts[0], parts[1:])
+            self.warnings += follow_after_fit(self.model, self.writer, parts, parent)
         else:
             logs = ", ".join(log.source for log in self.inputs.logs.values())
             follow_saved(self.model, self.writer, parts, self.options.as_new_rows, logs, self.progress.note)

@@ -1,5 +1,6 @@
 """Decides which events the rows of a run see: the model's, the logs' own, or both."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple, Protocol
@@ -28,21 +29,32 @@ class Follower(Protocol):
         """Makes the parts one timeline, and gives its history to the rows of each part that has none yet."""
 
 
-def follow_after_fit(model: Model, follower: Follower, training: Any, others: Sequence[Any]) -> list[str]:
-    """Training rows see training rows alone, so that no held-out label reaches them. Returns any warning."""
+def follow_after_fit(model: Model, follower: Follower, parts: Sequence[Any], parent: Model | None) -> list[str]:
+    """Training rows, which are the first part, see no others, so that no held-out label reaches them.
+
+    In an update the follower has the parent's entries. Returns any warnings.
+    """
     assert model.span
-    follower.follow([training], Start())
-    early = _joined(follower.span(part, model.span.last - 1) for part in others)
-    if early and _is_too_old(early, model):
-        follower.follow([training, *others], Start())
-    elif others:
-        follower.follow(others, Start(has_saved=True))
-    if not early or model.horizon is None:
-        return []
-    return [
-        f"{early.rows:,} held-out rows, from {shown_time(early.first)} on, come before the last training row. A model "
-        "that was trained on later rows scores too well on them. Split the logs by time."
-    ]
+    follower.follow(parts[:1], Start(has_saved=bool(parent)))
+    early = _joined(follower.span(part, model.span.last - 1) for part in parts[1:])
+    if early and parent and _is_too_old(early, parent):
+        raise too_old("The held-out rows begin at", early.first, parent.horizon or 0, "Hold out later rows")
+    if parent or (early and _is_too_old(early, model)):
+        follower.follow(parts, Start(has_saved=bool(parent)))
+    elif parts[1:]:
+        follower.follow(parts[1:], Start(has_saved=True))
+    warnings = []
+    if early and model.horizon is not None:
+        warnings.append(
+            f"{early.rows:,} held-out rows, from {shown_time(early.first)} on, come before the last training row. A "
+            "model that was trained on later rows scores too well on them. Split the logs by time."
+        )
+    if model.horizon is not None and model.horizon > time.time():
+        warnings.append(
+            f"the last training row is dated {shown_time(model.span.last)}, so the model cannot give the history of "
+            "today's rows. If that date is wrong, correct it or leave the row out."
+        )
+    return warnings
 
 
 def follow_saved(
@@ -57,13 +69,20 @@ def follow_saved(
     if old and _is_too_old(old, model):
         remedy = f"Give the whole log from {shown_time(span.first)} on, or use the model of that day"
         raise too_old(f"{subject} begins at", old.first, model.horizon or 0, remedy)
-    if are_new or not old or old.first == span.last:
+    if are_new or not old:
         return follower.follow(parts, Start(has_saved=True))
-    note(
-        f"{old.rows:,} rows are no later than the model's last event, {shown_time(span.last)}, so its history is taken "
-        "to hold them already. If it was fitted on none of them, give them as new rows."
-    )
-    return follower.follow(parts, Start(True, span.last + 1))
+    new_from, last = span.first_new(old.first), f"the model's last event, {shown_time(span.last)}"
+    if new_from > span.last:
+        note(
+            f"{old.rows:,} rows are no later than {last}, so its history is taken to hold them already. "
+            "If it was fitted on none of them, give them as new rows."
+        )
+    else:
+        note(
+            f"{old.rows:,} rows have the time of {last}, and are taken as new events. "
+            "If it was fitted on them, leave them out."
+        )
+    return follower.follow(parts, Start(True, new_from))
 
 
 def _is_too_old(rows: Span, model: Model) -> bool:

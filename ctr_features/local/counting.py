@@ -1,8 +1,8 @@
 """Counts of values and clicks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +13,10 @@ from ctr_features.local import grouping
 from ctr_features.model.lookups import MISSING
 from ctr_features.serving.factors import Factor, combinations
 from ctr_features.serving.tables import arrow_schema
+from ctr_features.serving.tallies import tally_entries
 
-_BY_RANK = [("count", "descending"), ("value", "ascending")]
+_NO_CODE = 2**31 - 1
+_BY_RANK = [("code", "ascending"), ("count", "descending"), ("value", "ascending")]  # so that no code changes
 COUNT_FIGURES = {"count": "sum", "clicks": "sum"}
 TALLY_FIGURES = COUNT_FIGURES | {"lowest_id": "min", "highest_id": "max"}
 
@@ -32,35 +34,80 @@ def chunk_counts(values: Factor, labels: np.ndarray, is_list: bool) -> pa.Table:
     return table if counts.all() else table.filter(counts > 0)
 
 
-def coded_values(groups: Iterable[pa.Table], slot: int, request: CountValues) -> tuple[pa.Table, Counted]:
-    """The rows of the `values` table, from all of an input's counts."""
-    codes, none = request.codes, arrow_schema("values").empty_table().select(["value", "count", "clicks"])
-    frequent, folded, missing, distinct, total = [none], [none], [none], 0, 0
-    for table in groups:
+def with_no_code(counts: pa.Table) -> pa.Table:
+    return (
+        counts
+        if "code" in counts.column_names
+        else counts.append_column("code", [np.full(len(counts), _NO_CODE, np.int32)])
+    )
+
+
+def earlier_counts(rows: pa.Table, request: CountValues) -> Iterator[pa.Table]:
+    """A model's rows as counts, with the code of each value that it keeps."""
+    rows = rows.filter(pc.greater(rows["count"], 0)).drop_columns("slot")
+    codes = pc.if_else(pc.greater_equal(rows["code"], request.codes.first_value), rows["code"], None).fill_null(
+        _NO_CODE
+    )
+    rows = rows.set_column(3, "code", codes)
+    return (rows.slice(start, grouping.MOST_ROWS) for start in range(0, len(rows), grouping.MOST_ROWS))
+
+
+class CodedValues(NamedTuple):
+    rows: pa.Table  # of the table `values`
+    rare_rows: pa.Table
+    counted: Counted
+
+
+def coded_values(groups: Iterable[pa.Table], slot: int, request: CountValues, keeps_rare: bool) -> CodedValues:
+    """From all of an input's counts."""
+    codes, none = request.codes, arrow_schema("values").empty_table().drop_columns("slot")
+    frequent, folded, missing, rare, distinct, total = [none], [none], [none], [none], 0, 0
+    for table in map(with_no_code, groups):
         distinct, total = distinct + len(table), total + _rows(table)
         missing.append(table.filter(is_missing := pc.equal(table["value"], "")))
+        table = table.filter(pc.invert(is_missing)) if request.reserves_missing and len(missing[-1]) else table
         may_have_code = pc.greater_equal(table["count"], request.floor)
-        table = table.filter(pc.and_not(may_have_code, is_missing) if request.reserves_missing else may_have_code)
+        rare += [table.filter(pc.invert(may_have_code))] if keeps_rare else []
+        table = table.filter(may_have_code)
         is_frequent = pc.greater_equal(table["count"], request.min_frequency)
         frequent.append(table.filter(is_frequent))
         folded.append(table.filter(pc.invert(is_frequent)))
-        if sum(map(len, frequent)) > max(2 * request.limit, grouping.MOST_ROWS):
-            frequent = [_commonest(frequent, request.limit)]
-    kept, rare, empty = (
-        _commonest(frequent, request.limit),
-        pa.concat_tables(folded).sort_by(_BY_RANK),
-        pa.concat_tables(missing),
-    )
+        if not keeps_rare and sum(map(len, frequent)) > max(2 * request.limit, grouping.MOST_ROWS):
+            frequent = [_ranked(frequent).slice(0, request.limit)]
+    ranked, shared, empty = _ranked(frequent), _ranked(folded), pa.concat_tables(missing)
+    kept = ranked.slice(0, request.limit)
     parts = [
         (kept, np.arange(len(kept)) + codes.first_value),
-        (rare, rare["count"].to_numpy() - request.floor + codes.first_folded),
+        (shared, shared["count"].to_numpy() - request.floor + codes.first_folded),
     ]
+    borderline = sum(_rows(part.filter(pc.equal(part["count"], request.floor))) for part, _ in parts)
     if request.reserves_missing:  # it needs its row even if it was never seen
-        parts.append((empty or pa.table([[""], [0], [0]], schema=none.schema), np.array([MISSING])))
-    rows = pa.concat_tables(_in_slot("values", slot, [*part.columns, part_codes]) for part, part_codes in parts)
+        parts.append((empty or pa.table([[""], [0], [0], [0]], schema=none.schema), np.array([MISSING])))
+    rows = pa.concat_tables(_in_slot("values", slot, [*part.columns[:3], part_codes]) for part, part_codes in parts)
+    others = pa.concat_tables([*rare, ranked.slice(len(kept))])
     listed = kept.slice(0, request.most_listed)
     commonest = list(zip(listed["value"].to_pylist(), listed["count"].to_pylist(), strict=True))
-    return rows, Counted(slot, len(kept), distinct, total, total - _rows(rows), _rows(empty), commonest)
+    counted = Counted(slot, len(kept), distinct, total, total - _rows(rows), _rows(empty), commonest, borderline)
+    return CodedValues(rows, _in_slot("values", slot, [*others.columns[:3], pa.nulls(len(others))]), counted)
+
+
+def earlier_tallies(rows: pa.Table) -> pa.Table:
+    """A model's rows as `chunk_tallies` gives them."""
+    owners, parts, counts, clicks = tally_entries(rows)
+    columns = [
+        rows["value"].take(owners),
+        parts.astype(np.int64),
+        counts,
+        clicks,
+        *[np.zeros(len(parts), np.int64)] * 2,
+    ]
+    return pa.table(columns, ["value", "part", *TALLY_FIGURES])
+
+
+def kept_and_rare_tallies(rows: pa.Table, min_frequency: int) -> tuple[pa.Table, pa.Table]:
+    lasts = pc.list_value_length(rows["counts"]).to_numpy().cumsum(dtype=np.int64) - 1
+    is_kept = pc.list_flatten(rows["counts"]).to_numpy().take(lasts) >= min_frequency
+    return rows.filter(is_kept), rows.filter(~is_kept)
 
 
 def chunk_tallies(keys: Factor, parts: np.ndarray, identities: np.ndarray, labels: np.ndarray) -> pa.Table:
@@ -111,8 +158,8 @@ def _running_sums(numbers: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return sums - np.repeat((sums - numbers)[lengths.cumsum() - lengths], lengths)
 
 
-def _commonest(tables: list[pa.Table], most: int) -> pa.Table:
-    return pa.concat_tables(tables).combine_chunks().sort_by(_BY_RANK).slice(0, most)
+def _ranked(tables: list[pa.Table]) -> pa.Table:
+    return pa.concat_tables(tables).combine_chunks().sort_by(_BY_RANK)
 
 
 def _rows(table: pa.Table) -> int:

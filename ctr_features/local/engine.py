@@ -5,14 +5,15 @@ from collections.abc import Sequence
 
 from ctr_features.job.conditions import training_rows
 from ctr_features.job.progress import Progress
+from ctr_features.job.saving import Saved
+from ctr_features.job.storage import shown
 from ctr_features.local.log import LocalLog
 from ctr_features.local.passes import LocalPasses
 from ctr_features.local.storage import LocalStorage
 from ctr_features.local.threads import Workers
 from ctr_features.local.writing import LocalWriter
-from ctr_features.model.model import Model
 from ctr_features.model.schema import Spec
-from ctr_features.recipe.recipe import Recipe
+from ctr_features.serving.tables import read_model
 
 
 class LocalEngine:
@@ -30,11 +31,16 @@ class LocalEngine:
         if self.is_default:
             print("Using the local engine, as every path is local. --engine spark uses Spark.", file=sys.stderr)
 
-    def passes(self, recipe: Recipe, log: LocalLog) -> LocalPasses:
+    def passes(self, spec: Spec, log: LocalLog, parent: Saved | None) -> LocalPasses:
         with self.progress.stage(f"check {log.name}"):
             log.checked()
-            return LocalPasses(recipe, log.selected(tuple(training_rows(recipe))), self.workers, log.spill.folder)
+            chunks = log.selected(tuple(training_rows(spec)))
+        passes = LocalPasses(spec, chunks, self.workers, log.spill.folder)
+        if parent:
+            with self.progress.stage("load model"):
+                passes.go_on_from(parent.model, read_model(shown(parent.folder), is_whole=True)[1])
+        return passes
 
-    def writer(self, model: Model, folder: str) -> LocalWriter:
+    def writer(self, saved: Saved, past: Saved | None) -> LocalWriter:
         with self.progress.stage("load model"):
-            return LocalWriter(model, folder, self.workers)
+            return LocalWriter(saved, past, self.workers)

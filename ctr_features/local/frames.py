@@ -1,25 +1,35 @@
 """Fits a recipe on a frame that is in memory."""
 
 import json
+from dataclasses import replace
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from ctr_features.errors import FeatureError
+from ctr_features.job.conditions import Draw
 from ctr_features.job.fitter import Fitter
 from ctr_features.job.log import check_one_kind_of_negative
 from ctr_features.job.progress import Progress
 from ctr_features.local.checking import Checked, Checker, numbered
+from ctr_features.local.chunks import Chunk
 from ctr_features.local.log import LocalLog
 from ctr_features.local.passes import LocalPasses
+from ctr_features.local.probes import probe
 from ctr_features.local.spill import Spill
 from ctr_features.local.threads import Workers
 from ctr_features.logs.text_rows import BadRow
+from ctr_features.model.model import Model
 from ctr_features.recipe.recipe import Recipe
+from ctr_features.report.drift import training_distributions
+from ctr_features.report.sample import Sample, sample_rows
 from ctr_features.serving.batches import Columns
 from ctr_features.serving.encoder import Encoder
+from ctr_features.serving.factors import Factor
 from ctr_features.serving.raw_rows import RawRows
+from ctr_features.serving.steps import BatchValues, Steps
 from ctr_features.serving.tables import Tables
 
 SOURCE = "The frame"
@@ -51,10 +61,22 @@ def fit_frame(recipe: Recipe, frame: Any) -> Encoder:
     passes.merges_old_events = False  # so that the encoder can transform this very frame
     for table in recipe.tables:
         with TemporaryDirectory() as scratch:
-            log = LocalLog(f"table-{table.name}", table.paths, recipe.for_table(table), False, workers)
+            log = LocalLog(f"table-{table.name}", table.paths, table.read_by(recipe), False, workers)
             log.find_files(scratch)
             log.open(log.spec)
             passes.add_table(table, log)
     model = (fitter := Fitter(recipe, passes, SOURCE, Progress())).fit()
     booster = json.dumps(fitter.booster).encode() if fitter.booster else None
-    return Encoder(model, Tables(passes.tables(model.steps).named, booster), has_whole_past=True)
+    tables = Tables(passes.tables(model.steps).named, booster)
+    distributions = training_distributions(model, _sample(model, Steps(model.steps, tables), passes.chunks))
+    return Encoder(
+        replace(model, training=model.training | {"distributions": distributions}), tables, has_whole_past=True
+    )
+
+
+def _sample(model: Model, steps: Steps, chunks: list[Chunk]) -> Sample:
+    draw, lines = Draw(model.seed, "report", sample_rows(model) / model.training["rows"]), []
+    for chunk in (each.meeting([draw]) for each in chunks):
+        values, labels = BatchValues(steps, chunk.get), Factor(chunk.labels(), [0, 1])
+        lines += probe(model, values, labels, np.arange(chunk.size)) if chunk.size else []
+    return Sample(model, "\n".join(lines))

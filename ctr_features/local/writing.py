@@ -15,6 +15,7 @@ from ctr_features.formats.parquet import parquet_codec
 from ctr_features.job.conditions import Condition, Draw, Part
 from ctr_features.job.counts_csv import counted_fields
 from ctr_features.job.engine import Written
+from ctr_features.job.saving import Saved
 from ctr_features.job.storage import File, shown
 from ctr_features.job.timelines import Start
 from ctr_features.local.chunks import Chunk
@@ -24,8 +25,9 @@ from ctr_features.local.storage import LocalStorage
 from ctr_features.local.threads import Workers
 from ctr_features.local.timelines import Buckets, time_span
 from ctr_features.model.history import Span
-from ctr_features.model.model import Model
+from ctr_features.model.lookups import Dictionary
 from ctr_features.model.schema import Column, id_columns
+from ctr_features.report.collisions import Loads
 from ctr_features.report.sample import Sample
 from ctr_features.serving.batches import RowError
 from ctr_features.serving.columns import VECTOR, batch_columns
@@ -48,9 +50,13 @@ class _Written(NamedTuple):
 class LocalWriter:
     overlaps_sets = False
 
-    def __init__(self, model: Model, folder: str, workers: Workers) -> None:
+    def __init__(self, saved: Saved, past: Saved | None, workers: Workers) -> None:
+        model, tables = saved.model, read_model(shown(saved.folder))[1]
+        if past and model.timelines:
+            earlier = read_model(shown(past.folder))[1].named
+            tables.named |= {name: earlier[name] for name in model.timeline_tables}
         self.model, self.workers, self.storage = model, workers, LocalStorage()
-        self.encoder = Encoder(model, read_model(shown(folder))[1])
+        self.encoder = Encoder(model, tables)
         self.output, self.compression = FORMATS[model.output["format"]](model), model.output["compression"]
 
     def span(self, part: Part, until: int) -> Span | None:
@@ -100,17 +106,26 @@ class LocalWriter:
             self.storage.write_blocks(f"{folder}/rows", count_lines(self.model, self.encoder.tables.named["values"]))
         ]
 
+    def count_collisions(self, group: str, fixed: list[int]) -> Loads:
+        fields = [each for each in self.encoder.layout(self.model).fields if each.field.group == group]
+        kept = [
+            f.code_indices(np.arange(f.step.first_value, f.step.size)) for f in fields if isinstance(f.step, Dictionary)
+        ]
+        _, loads = np.unique(np.concatenate([np.array(fixed, np.int32), *kept]), return_counts=True)
+        return Loads(int(loads.sum()), int((loads > 1).sum()), int(loads[loads > 1].sum()))
+
     def _write_part(self, chunk: Chunk, ids: list[Column], report: Draw, path: str | None) -> _Written:
         values, labels = BatchValues(self.encoder.steps, chunk.get), Factor(chunk.labels(), [0, 1, None])
         file = None
         if path and isinstance(self.output, TextFormat):
-            blocks = batch_lines(self.output, self.encoder.field_pairs(values), labels, "\n")
+            blocks = batch_lines(self.output, self.encoder.layout(self.output.model).batch(values), labels, "\n")
             file = self.storage.write_blocks(path, map(text_bytes, blocks), self.compression)
         elif path and isinstance(self.output, TableFormat):
             columns = {column.name: id_array(column, values[column.name]) for column in ids}
             columns["label"] = pa.array(labels.distinct, pa.int32()).take(labels.codes)
             file = self._write_table(
-                pa.table(columns | batch_columns(self.output, self.encoder.field_pairs(values))), path
+                pa.table(columns | batch_columns(self.output, self.encoder.layout(self.output.model).batch(values))),
+                path,
             )
         sample = probe(self.model, values, labels, np.flatnonzero(chunk.meets(report)))
         found = [(values[join.name], self.encoder.steps.joined_rows(join.name).absent) for join in self.model.joins]

@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from ctr_features.errors import FeatureError
+from ctr_features.errors import BadInput, FeatureError
 
 START_BYTES = 512
 CODECS = {"gzip": ".gz", "bzip2": ".bz2", "zstd": ".zst"}
@@ -56,7 +56,7 @@ def check_is_text(unpacked_start: bytes, codec: str, source: str) -> None:
 
 
 def unreadable(source: str) -> FeatureError:
-    return FeatureError(f"{source} is truncated or corrupt: it cannot be read to its end. Copy or export it again.")
+    return BadInput(f"{source} is truncated or corrupt: it cannot be read to its end. Copy or export it again.")
 
 
 def _readable_kind(start: bytes) -> str | None:

@@ -5,9 +5,11 @@ Values are whole millionths, so that Java and Python print them alike.
 
 import hashlib
 import math
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any, Literal
 
 from ctr_features.model.steps import as_text, joined
@@ -33,6 +35,7 @@ class Field:
     offset: int
     hashed_codes: list[int]  # the index of each of the first codes, so that rows need no hashing
     length: int = 0  # of a sequence, which is a bag whose pairs keep their order, each with the value 1
+    stretches: list[list[int]] = field(default_factory=list)  # that updates have added: a first code and its index
 
     @property
     def has_values(self) -> bool:
@@ -40,7 +43,23 @@ class Field:
 
     def code_index(self, code: int) -> int:
         """The index of a code that is known ahead of the rows."""
-        return self.offset + code if self.indexing == "dense" else self.hashed_codes[code]
+        if self.indexing != "dense":
+            return self.hashed_codes[code]
+        later = bisect_right(self.stretches, code, key=itemgetter(0))
+        first_code, first_index = self.stretches[later - 1] if later else (0, self.offset)
+        return first_index + code - first_code
+
+    def code_at(self, index: int) -> int | None:
+        """With dense indexing, the field's own number for an index. None if the index is another field's."""
+        stretches = [[0, self.offset], *self.stretches]
+        ends = [*(code for code, _ in self.stretches), self.size]
+        codes = ((index - start + first, first, end) for (first, start), end in zip(stretches, ends, strict=True))
+        return next((code for code, first, end in codes if first <= code < end), None)
+
+    @property
+    def is_in_order(self) -> bool:
+        """Whether its indices rise, and lie between those of the fields beside it, so that a row needs no sorting."""
+        return self.indexing == "dense" and not self.length and not self.stretches
 
     def digest_index(self, digest: Any) -> Any:
         """With dense indexing, of a key's hash or of an array of them."""

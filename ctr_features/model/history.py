@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
-from ctr_features.errors import FeatureError
+from ctr_features.errors import BadInput, FeatureError
 from ctr_features.model.cross_fitting import log_rate, smoothed_rate
 from ctr_features.model.durations import DAY, shown_time
 from ctr_features.model.steps import Function, Step
@@ -32,6 +32,10 @@ class Span(NamedTuple):
     first: int
     last: int
     rows: int
+
+    def first_new(self, log_start: int) -> int:
+        """From when the rows of a log are new events. One that begins earlier repeats those of the last instant too."""
+        return self.last + (log_start < self.last)
 
     def joined(self, other: "Span") -> "Span":
         return Span(min(self.first, other.first), max(self.last, other.last), self.rows + other.rows)
@@ -145,7 +149,7 @@ class Rate(Step):
 
 
 def too_old(subject: str, time: int, horizon: int, remedy: str) -> FeatureError:
-    return FeatureError(
+    return BadInput(
         f"{subject} {shown_time(time)}, but the model can only give the history of rows from {shown_time(horizon)} on, "
-        f'as it has merged the events before that. {remedy}, or fit with a longer history.keep, such as "all".'
+        f"which is history.keep before its newest event. {remedy}, or fit with a longer history.keep, such as 'all'."
     )

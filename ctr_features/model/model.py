@@ -3,21 +3,23 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from ctr_features.errors import FeatureError
+from ctr_features.errors import FeatureError, NoInput
 from ctr_features.model import format_1, format_2
 from ctr_features.model.cross_fitting import ClickRate, Count, CrossFitted, Digest
 from ctr_features.model.fields import Field, Pair
 from ctr_features.model.forest import Forest, Leaf, Score, Tree
+from ctr_features.model.growth import appended
 from ctr_features.model.history import Figure, Frequent, LastClicks, Rate, Since, Span, Timeline, Totals
 from ctr_features.model.joins import Join, Joined
 from ctr_features.model.lists import Cut, ItemCodes, Length, Occurrences
 from ctr_features.model.lookups import Dictionary
 from ctr_features.model.schema import Column, CrossFitting, HistorySettings, Input, Split
 from ctr_features.model.steps import Bins, Coded, Cross, Fallback, Flag, LogSquared, Modulo, Scale, Step, Tags, TimePart
+from ctr_features.model.tables import RARE_TABLES
 from ctr_features.model.zones import LocalTime
 
 FORMAT_VERSION = 3
@@ -74,6 +76,8 @@ class Model:
     fitted_format: int = FORMAT_VERSION  # saving the model again does not change it
     history: HistorySettings = HistorySettings()
     span: Span | None = None  # of the events in its timelines. With none, they take no new events.
+    updatable: bool = False
+    growth: list[dict[str, int]] = field(default_factory=list)  # for each update, the indices that it added to fields
 
     @cached_property
     def step_named(self) -> dict[str, Step]:
@@ -82,7 +86,20 @@ class Model:
     @cached_property
     def widths(self) -> dict[str, int]:
         """The length of each group's vector."""
-        return {each.group: each.offset + each.size for each in self.fields}
+        widths: dict[str, int] = {}
+        for each in self.fields:
+            widths[each.group] = each.size + (widths.get(each.group, 0) if each.indexing == "dense" else 0)
+        return widths
+
+    @cached_property
+    def by_group(self) -> "Model":
+        """The model with its fields as formats with a range of indices for each group have them."""
+        return replace(self, fields=appended(self.fields, self.growth, False), growth=[]) if self.growth else self
+
+    @cached_property
+    def by_row(self) -> "Model":
+        """The same, for formats with one range for the whole row."""
+        return replace(self, fields=appended(self.fields, self.growth, True), growth=[]) if self.growth else self
 
     @cached_property
     def group_starts(self) -> dict[str, int]:
@@ -111,6 +128,10 @@ class Model:
     @property
     def timelines(self) -> list[Timeline]:
         return [step for step in self.steps if isinstance(step, Timeline)]
+
+    @property
+    def timeline_tables(self) -> set[str]:
+        return {step.table or "" for step in self.timelines}
 
     @property
     def horizon(self) -> int | None:
@@ -190,6 +211,11 @@ class Model:
         }
         return cls(**body | parts)
 
+    def for_encoding(self) -> "Model":
+        """The model without the tables that only an update reads."""
+        files = {name: size for name, size in self.files.items() if name.partition("/")[0] not in RARE_TABLES}
+        return replace(self, files=files, updatable=False)
+
     def check_files(self, sizes: Mapping[str, int], sha256_of: Callable[[str], str], folder: str) -> None:
         for name, size in self.files.items():
             if sizes.get(name) != size:
@@ -236,7 +262,7 @@ def unsafe_click_rates(remedy: str) -> FeatureError:
 
 
 def no_model(folder: str) -> FeatureError:
-    return FeatureError(f"{folder} holds no {MODEL_FILE}. Give the `model` folder of an earlier run's output.")
+    return NoInput(f"{folder} holds no {MODEL_FILE}. Give the `model` folder of an earlier run's output.")
 
 
 def _digest(body: dict[str, Any]) -> str:

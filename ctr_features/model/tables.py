@@ -21,10 +21,13 @@ SCHEMAS = {
     "last_clicks": {"slot": "INT", "key": "BIGINT", "tick": "BIGINT", "time": "BIGINT", "item": "STRING"},
     "rates": {"slot": "INT", "value": "STRING", "part": "INT", "count": "BIGINT", "clicks": "BIGINT"},  # of format 1
 }
+# An updatable model also keeps the values that are still too rare for these tables, where only an update looks.
+RARE_TABLES = {"rare_values": "values", "rare_tallies": "tallies"}
+SCHEMAS |= {name: SCHEMAS[table] for name, table in RARE_TABLES.items()}
 
 
 def slots_in(table: str, steps: Iterable[Step]) -> list[int]:
-    return [step.slot for step in steps if step.table == table]  # type: ignore[attr-defined]
+    return [step.slot for step in steps if step.table == RARE_TABLES.get(table, table)]  # type: ignore[attr-defined]
 
 
 def part_name(table: str, number: int) -> str:

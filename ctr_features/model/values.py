@@ -29,7 +29,7 @@ LABELS = {
 }
 LABEL_COMPLAINT = "is not a label. Use 0/1, -1/1, true/false or yes/no, or for a rating set input.label_threshold"
 UNLABELLED_COMPLAINT = "a training row needs a label. Fill it in"
-MISSING_COMPLAINT = "is missing, but the column is required, or is input.time. Fill it in"
+MISSING_COMPLAINT = "is missing, but the column is required, or is input.time or joins a table. Fill it in"
 
 _LABEL_OF = {spelling: label for label, spellings in LABELS.items() for spelling in spellings}
 _is_decimal = re.compile(DECIMAL).fullmatch

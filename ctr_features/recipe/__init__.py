@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from importlib import resources
 from pathlib import Path
 
-from ctr_features.errors import FeatureError, suggestion
+from ctr_features.errors import FeatureError, WrongCommand, failing_as, suggestion
 from ctr_features.formats import FORMATS
 from ctr_features.model.model import Model
 from ctr_features.recipe.columns import read_input
@@ -39,18 +39,18 @@ def recipe_text(source: str, read_uri: Callable[[str], bytes] | None = None) -> 
         return (read_uri(source) if read_uri and is_uri(source) else Path(source).read_bytes()).decode("utf-8-sig")
     except OSError:
         remedy = suggestion(source, built_in_names())
-        raise FeatureError(f"{source} is neither a file that can be read nor a built-in recipe. {remedy}") from None
+        raise WrongCommand(f"{source} is neither a file that can be read nor a built-in recipe. {remedy}") from None
     except UnicodeDecodeError:
-        raise FeatureError(f"The recipe {source} is not UTF-8 text. Save it as UTF-8.") from None
+        raise WrongCommand(f"The recipe {source} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def parse_recipe(text: str, overrides: Iterable[str] = (), source: str = "text") -> Recipe:
     try:
         return Recipe.from_document(with_overrides(tomllib.loads(text), overrides))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise FeatureError(f"The recipe {source} is not valid TOML: {error}.") from None
+        raise WrongCommand(f"The recipe {source} is not valid TOML: {error}.") from None
     except FeatureError as error:
-        raise FeatureError(f"Recipe {source}: {error}") from None
+        raise WrongCommand(f"Recipe {source}: {error}") from None
 
 
 def load_recipe(source: str, overrides: Iterable[str] = (), read_uri: Callable[[str], bytes] | None = None) -> Recipe:
@@ -62,6 +62,7 @@ def given_recipe(source: str, overrides: Iterable[str], read_uri: Callable[[str]
     return parse_recipe(source, overrides) if "\n" in source else load_recipe(source, overrides, read_uri)
 
 
+@failing_as(WrongCommand)
 def with_settings(model: Model, overrides: Iterable[str]) -> Model:
     """A fitted model that reads or writes its files in another way."""
     changes = with_overrides({}, overrides)

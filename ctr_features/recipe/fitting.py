@@ -8,12 +8,13 @@ from typing import Any, Protocol
 from ctr_features import limits
 from ctr_features.errors import FeatureError
 from ctr_features.features.base import NUMERIC, CountValues, Fit, FitContext, FittedFeature
-from ctr_features.model.fields import Field, hash_key
+from ctr_features.model.fields import Field, Indexing, hash_key
 from ctr_features.model.history import Span
 from ctr_features.model.lists import ItemCodes
 from ctr_features.model.lookups import Dictionary
 from ctr_features.model.model import Model, ancestors
 from ctr_features.model.steps import Coded, LogSquared, Modulo, Step
+from ctr_features.model.tables import slots_in
 from ctr_features.recipe.recipe import Recipe
 from ctr_features.recipe.uses import Use
 
@@ -73,7 +74,10 @@ def fit_recipe(recipe: Recipe, answerer: Answerer) -> Model:
             advance(use, fit, [next(answered[type(request)]) for request in requests])
 
     fields = _lay_out(recipe, results, {step.name: step for step in steps})
-    needed = ancestors(steps, (name for field in fields for name in field.inputs))
+    needed, figures = ancestors(steps, (name for field in fields for name in field.inputs)), answerer.figures()
+    if recipe.updatable:  # a shared dictionary may count a value that no field uses
+        slots = slots_in("values", (step for step in steps if step.name in needed))
+        needed |= ancestors(steps, (CountValues(*figures["slots"][str(slot)]["request"]).input for slot in slots))
     return Model(
         input=recipe.input,
         columns=recipe.columns,
@@ -84,7 +88,8 @@ def fit_recipe(recipe: Recipe, answerer: Answerer) -> Model:
         cross_fitting=recipe.cross_fitting,
         output=dataclasses.asdict(recipe.output),
         recipe=recipe.document,
-        training=answerer.figures(),
+        training=figures,
+        updatable=recipe.updatable,
         history=recipe.history,
         span=answerer.span,
     )
@@ -105,18 +110,22 @@ def _lay_out(recipe: Recipe, results: dict[str, list[FittedFeature]], steps: dic
                 fields.append(Field(name, use.group, inputs, *shape, size, widths[use.group], [], length))
                 widths[use.group] += size
             else:
-                keys = _keys_ahead(name, coded) if coded else [name] if fitted.form == "number" else []
-                hashed = [hash_key(key, indexing, bins) for key in keys]
+                hashed = [hash_key(name, indexing, bins)] if fitted.form == "number" else []
+                hashed = hashed_codes(name, coded, indexing, bins) if coded else hashed
                 fields.append(Field(name, use.group, inputs, *shape, bins, 0, hashed))
                 widths[use.group] = bins
-    if not 0 < sum(widths.values()) <= limits.WIDTH:
-        raise FeatureError(
-            f"The fields need {sum(widths.values()):,} indices, but a row holds from 1 to {limits.WIDTH:,}. "
-            "Change a feature's `size`, or output.bins."
-        )
+    check_width(sum(widths.values()))
     return fields
 
 
-def _keys_ahead(field: str, step: Coded) -> list[str]:
+def check_width(width: int) -> None:
+    if not 0 < width <= limits.WIDTH:
+        raise FeatureError(
+            f"The fields need {width:,} indices, but a row holds from 1 to {limits.WIDTH:,}. "
+            "Change a feature's `size`, or output.bins."
+        )
+
+
+def hashed_codes(field: str, step: Coded, indexing: Indexing, bins: int) -> list[int]:
     count = step.first_value if isinstance(step, Dictionary) else _HASHED_AHEAD.get(type(step), step.size)
-    return [step.key(field, code) for code in range(min(count, step.size))]
+    return [hash_key(step.key(field, code), indexing, bins) for code in range(min(count, step.size))]

@@ -20,7 +20,19 @@ from ctr_features.recipe.columns import read_columns, read_input
 from ctr_features.recipe.settings import check_keys, read_table
 from ctr_features.recipe.uses import Use, UseReader, without_dead_ends
 
-_TOP_LEVEL = ["seed", "input", "columns", "tables", "features", "trees", "split", "cross_fitting", "history", "output"]
+_TOP_LEVEL = [
+    "seed",
+    "updatable",
+    "input",
+    "columns",
+    "tables",
+    "features",
+    "trees",
+    "split",
+    "cross_fitting",
+    "history",
+    "output",
+]
 
 
 @dataclass(frozen=True)
@@ -40,6 +52,7 @@ class Recipe:
     split: Split
     cross_fitting: CrossFitting
     history: HistorySettings
+    updatable: bool
     output: Output
     document: dict[str, Any]
 
@@ -53,10 +66,6 @@ class Recipe:
         tables = (use.feature.table for use in self.uses if isinstance(use.feature, TableColumn))
         return list({table.name: table for table in tables}.values())
 
-    def for_table(self, table: JoinedTable) -> "Recipe":
-        """What a joined table is read by."""
-        return dataclasses.replace(self, input=table.input, columns=table.columns)
-
     def check_has_no_split(self) -> None:
         if self.split.holds_out or self.split.negative_rate < 1:
             raise FeatureError("A recipe's [split] is for the command line. Remove it, and split the frame yourself.")
@@ -66,6 +75,8 @@ class Recipe:
         check_keys(document, _TOP_LEVEL, "")
         if type(seed := document.get("seed", 0)) is not int or not 0 <= seed < 2**31:
             raise FeatureError(f"seed must be a whole number from 0 to {2**31 - 1:,}.")
+        if type(updatable := document.get("updatable", False)) is not bool:
+            raise FeatureError("updatable must be true or false.")
         settings = read_input(document.get("input", {}))
         check_time_zone(settings.time_zone)
         split = _read_split(document.get("split", {}))
@@ -83,7 +94,7 @@ class Recipe:
         history = _read_history(document.get("history", {}))
         FORMATS[output.format].check([use for use in uses if use.feature.field], settings.ids)
         document = document | {"split": {k: v for k, v in dataclasses.asdict(split).items() if v is not None}}
-        return cls(seed, settings, columns, uses, split, cross_fitting, history, output, document)
+        return cls(seed, settings, columns, uses, split, cross_fitting, history, updatable, output, document)
 
 
 def _read_split(table: Any) -> Split:

@@ -2,13 +2,15 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ctr_features.errors import FeatureError
+from ctr_features.errors import FeatureError, WrongCommand, suggestion
 from ctr_features.features.base import KEYS
 from ctr_features.features.joins import JoinedTable
+from ctr_features.model.joins import Joined
+from ctr_features.model.model import Model
 from ctr_features.model.schema import NO_LABEL, Column, Input, fold_name
 from ctr_features.recipe.columns import declared_columns, read_input
 from ctr_features.recipe.settings import check_keys, read_table
@@ -31,7 +33,7 @@ def join_columns(name: str, table: Any) -> list[str]:
     return _listed(settings.on or settings.key)
 
 
-def read_joined_table(name: str, slot: int, table: Any, log: Input, on_types: list[str]) -> JoinedTable:
+def read_joined_table(name: str, slot: int, table: Any, log: Input, on_types: Sequence[str]) -> JoinedTable:
     place, settings = f"tables.{name}", _settings(name, table)
     if len(keys := _listed(settings.key)) != len(on_types) or not keys:
         raise FeatureError(f"{place}.key must name one or more columns, and {place}.on as many.")
@@ -54,6 +56,20 @@ def read_joined_table(name: str, slot: int, table: Any, log: Input, on_types: li
     check_keys(own := table.get("input", {}), _OWN_INPUT, f"{place}.input")
     reading = read_input({key: getattr(log, key) for key in _AS_THE_LOG} | own | {"label": NO_LABEL}, f"{place}.input")
     return JoinedTable(name, slot, _listed(settings.path), reading, key_columns, valid_from, list(values.values()))
+
+
+def replacing_tables(model: Model, paths: Mapping[str, list[str]]) -> list[JoinedTable]:
+    """Some of a model's joined tables, to be read from other paths."""
+    joins, tables = {join.source: join for join in model.joins}, []
+    types = {column.name: column.type for column in model.columns}
+    types |= {step.name: step.type for step in model.steps if isinstance(step, Joined)}
+    for name, new in paths.items():
+        if name not in joins:
+            remedy = suggestion(name, joins) if joins else "It has none, so leave out --table."
+            raise WrongCommand(f"--table: the model joins no table {name!r}. {remedy}")
+        settings, on_types = model.recipe["tables"][name] | {"path": new}, [types[key] for key in joins[name].keys]
+        tables.append(read_joined_table(name, joins[name].slot, settings, model.input, on_types))
+    return tables
 
 
 def _settings(name: str, table: Mapping[str, Any]) -> _Table:

@@ -159,9 +159,12 @@ class UseReader:
         inputs = [self._resolve(name, f"{place}.columns") for name in expand(feature.columns)]
         for name in inputs:
             if self.types[name] not in feature.accepts:
+                remedy = "Change its type in [columns], or bucket it first"
+                if any(use.reference == name and hasattr(use.feature, "output") for use in self.uses):
+                    remedy = "Change that feature's output"
                 raise FeatureError(
                     f"{place}.columns: {name!r} is of type {self.types[name]}, but this kind takes "
-                    f"{' or '.join(sorted(feature.accepts))}. Change its type in [columns], or bucket it first."
+                    f"{' or '.join(sorted(feature.accepts))}. {remedy}."
                 )
         return inputs
 

@@ -1,12 +1,11 @@
 """The numbers and warnings in a report."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ctr_features.model.describe import describe
 from ctr_features.model.fields import Field
@@ -14,10 +13,10 @@ from ctr_features.model.forest import Leaf, Score, log_loss
 from ctr_features.model.lookups import Dictionary
 from ctr_features.model.model import Model, ancestors
 from ctr_features.model.steps import Bins, LogSquared, Tags
-from ctr_features.report.sample import Sample
+from ctr_features.report.collisions import Collisions, Loads, has_known_keys
+from ctr_features.report.drift import Drift, drifts
+from ctr_features.report.sample import FEWEST_ROWS, Sample
 
-CURED_SHARE = 0.01
-_FEWEST_ROWS = 200  # to warn of anything
 _FEWEST_IN_BIN = 30
 _FEWEST_OF_A_CLASS = 50  # with fewer, a merely good field can rank them all first by luck
 _LOSS_ROWS = 5_000
@@ -33,28 +32,6 @@ class FieldFigures(NamedTuple):
     rare: dict[str, float | None]
 
 
-class Collisions(NamedTuple):
-    name: str
-    keys: int
-    size: int
-    is_estimate: bool
-
-    @property
-    def share(self) -> float:
-        """Of keys that share their index with another, as expected of a uniform hash."""
-        return -math.expm1(-max(self.keys - 1, 0) / self.size)
-
-    @property
-    def indices(self) -> int:
-        """How many indices are expected to hold more than one key."""
-        load = self.keys / self.size
-        return round(self.size * (-math.expm1(-load) - load * math.exp(-load)))
-
-    @property
-    def cure(self) -> int:
-        return 2 ** math.ceil(math.log2(max(self.keys, 1) / CURED_SHARE))
-
-
 class BinRates(NamedTuple):
     name: str
     rates: list[tuple[str, float]]  # by the bin's meaning, in order
@@ -64,7 +41,8 @@ class BinRates(NamedTuple):
 class Figures:
     model: Model
     samples: dict[str, Sample]
-    run_warnings: Sequence[str] = ()  # those that need no sample
+    run_warnings: Sequence[str]  # those that need no sample
+    references: dict[str, Model]  # by set, the model whose training rows it is compared with
 
     @property
     def main(self) -> Sample:
@@ -82,18 +60,38 @@ class Figures:
         fields = self.model.fields
         if fields[0].indexing == "dense":
             return [
-                Collisions(field.name, hashed[field.name], field.size, True) for field in fields if field.name in hashed
+                Collisions.expected(field.name, field.size, hashed[field.name])
+                for field in fields
+                if field.name in hashed
             ]
-        groups = {name: [field for field in fields if field.group == name] for name in self.model.widths}
-        return [
-            Collisions(
-                f"all of {name}",
-                sum(hashed.get(field.name) or self._known_keys(field) for field in members),
-                members[0].size,
-                any(field.name in hashed for field in members),
-            )
-            for name, members in groups.items()
-        ]
+        found = []
+        for name, size in self.model.widths.items():
+            members = [field for field in fields if field.group == name]
+            are_known = all(has_known_keys(self.model, field) for field in members)
+            if counted := self.model.training.get("collisions", {}).get(name):
+                found.append(
+                    Collisions(f"{'all' if are_known else 'the known keys'} of {name}", size, Loads(*counted), False)
+                )
+            if not (counted and are_known):
+                keys = sum(hashed.get(field.name) or self._known_keys(field) for field in members)
+                found.append(Collisions.expected(f"all of {name}", size, keys))
+        return found
+
+    @cached_property
+    def drift(self) -> dict[str, dict[str, Drift]]:
+        """By set, and then by field."""
+        found = {name: drifts(model, self.samples[name], name) for name, model in self.references.items()}
+        return {name: by_field for name, by_field in found.items() if by_field}
+
+    def stats(self) -> dict[str, Any]:
+        sets = {}
+        for name, sample in self.samples.items():
+            fields = {each.name: {"missing": each.missing[name], "rare": each.rare[name]} for each in self.fields}
+            sets[name] = {
+                "sampled_rows": sample.size,
+                "fields": fields | {k: d._asdict() for k, d in self.drift.get(name, {}).items()},
+            }
+        return {"sets": sets, "warnings": self.warnings}
 
     @cached_property
     def bin_rates(self) -> list[BinRates]:
@@ -144,21 +142,19 @@ class Figures:
 
     @cached_property
     def warnings(self) -> list[str]:
-        if self.main.size < _FEWEST_ROWS:
-            return [*self.run_warnings]
-        by_name = {field.name: field for field in self.model.fields}
-        found = [self._warning(figures, by_name[figures.name]) for figures in self.fields]
-        return [
-            *self.run_warnings,
-            *(f"{each.name}: {text}" for each, text in zip(self.fields, found, strict=True) if text),
-        ]
+        by_name, warnings = {field.name: field for field in self.model.fields}, [*self.run_warnings]
+        for figures in self.fields:
+            found = [self._warning(figures, by_name[figures.name])] if self.main.size >= FEWEST_ROWS else []
+            found += [by_field[figures.name].warning for by_field in self.drift.values() if figures.name in by_field]
+            warnings += [f"{figures.name}: {text}" for text in found if text][:1]
+        return warnings
 
     def _warning(self, figures: FieldFigures, field: Field) -> str | None:
-        first, *others = sorted(self.samples, key=lambda name: name != "train")
+        first = "train" if "train" in self.samples else next(iter(self.samples))
         if (auc := self._lone_auc(field)) > 0.97:
             return f"it gives the label away (AUC {auc:.2f} alone). Drop it if it is only known after the click."
         filled_rows = self.model.training["rows"] * (1 - figures.missing[first])
-        if (figures.distinct or 0) > max(0.8 * filled_rows, _FEWEST_ROWS / 2) and not field.is_bag:
+        if (figures.distinct or 0) > max(0.8 * filled_rows, FEWEST_ROWS / 2) and not field.is_bag:
             return (
                 "nearly every row has its own value. If it is like an id, list it in input.ids. "
                 "If its values will come again, fit on more rows."
@@ -171,18 +167,6 @@ class Figures:
             return "it is missing in nearly every row. Check its name and input.null_values."
         if (rare := figures.rare[first] or 0) > 0.95 * (1 - figures.missing[first]):
             return self._why_all_rare(figures, field, rare, is_training=first == "train")
-        for name in others:
-            for what, shares, remedy in (
-                ("missing", figures.missing, "Check that both logs fill it alike"),
-                (
-                    "rare or unseen",
-                    figures.rare,
-                    "Check that both logs spell it alike; if so, its values are short-lived",
-                ),
-            ):
-                before, after = shares[first] or 0, shares[name] or 0
-                if self.samples[name].size >= _FEWEST_ROWS and abs(after - before) > 0.25:
-                    return f"it is {what} in {before:.0%} of {first} rows, but in {after:.0%} of {name} rows. {remedy}."
         return None
 
     def _why_all_rare(self, figures: FieldFigures, field: Field, share: float, is_training: bool) -> str:

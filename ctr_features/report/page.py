@@ -10,10 +10,13 @@ import jinja2
 import leather
 from markupsafe import Markup
 
-from ctr_features.report.figures import CURED_SHARE, BinRates, Figures
+from ctr_features.report.collisions import CURED_SHARE
+from ctr_features.report.figures import BinRates, Figures
 
 _COLOURS = ["#2f6fb0", "#d9772b", "#3a9463", "#8a5cb5"]
-_MOST_BIN_CHARTS = 48
+_GREY = "#a9b1b8"
+_MOST_BIN_CHARTS, _MOST_BARS = 48, 40
+_EVALUATION = "<!-- evaluation -->"
 _UNIT_SCALE = leather.Linear(0, 1)  # the bin charts share it, as making a scale takes longer than drawing them
 
 leather.theme.background_color = "#ffffff"
@@ -25,22 +28,36 @@ leather.theme.label_color = "#555555"
 
 
 def render(figures: Figures, manifest: Mapping[str, Any]) -> str:
-    template = (resources.files(__package__) / "report.html.jinja").read_text("utf-8")
     seconds = [(f"{name} ({time:.1f} s)", time) for name, time in manifest["seconds"].items()]
     gains = [(f"{name:.36} ({share:.0%})", share) for name, share in figures.tree_inputs]
-    return (
-        jinja2.Environment(autoescape=True, trim_blocks=True)
-        .from_string(template)
-        .render(
-            figures=figures,
-            manifest=manifest,
-            cured_share=CURED_SHARE,
-            time_plot=_bars(seconds),
-            bin_plots=[(rates.name, _bin_plot(rates)) for rates in figures.bin_rates[:_MOST_BIN_CHARTS]],
-            loss_plot=figures.losses and _loss_plot(figures.losses),
-            gain_plot=gains and _bars(gains),
-        )
+    return _filled(
+        "report",
+        figures=figures,
+        manifest=manifest,
+        cured_share=CURED_SHARE,
+        time_plot=_bars(seconds),
+        bin_plots=[(rates.name, _bin_plot(rates)) for rates in figures.bin_rates[:_MOST_BIN_CHARTS]],
+        loss_plot=figures.losses and _loss_plot(figures.losses),
+        gain_plot=gains and _bars(gains),
     )
+
+
+def with_evaluation(page: str, evaluation: Mapping[str, Any]) -> str:
+    """The page with a section for an evaluation, in place of any earlier one."""
+    features = (evaluation["features"] or [])[:_MOST_BARS]
+    bars = [
+        (f"{k}. {each['feature']:.30} ({each['rise']:+.4f})", max(each["rise"], 0))
+        for k, each in enumerate(features, 1)
+    ]
+    colours = [_COLOURS[0] if each["is_significant"] else _GREY for each in features]
+    section = _filled("evaluation", **evaluation, plot=bars and _bars(bars, colours))
+    before, after = re.split(f"{_EVALUATION}.*{_EVALUATION}|(?=<h2>Fields</h2>)", page, maxsplit=1, flags=re.DOTALL)
+    return f"{before}{_EVALUATION}{section}{_EVALUATION}{after}"
+
+
+def _filled(template: str, **values: Any) -> str:
+    text = (resources.files(__package__) / f"{template}.html.jinja").read_text("utf-8")
+    return jinja2.Environment(autoescape=True, trim_blocks=True).from_string(text).render(**values)
 
 
 def _svg(chart: leather.Chart, width: int, height: int) -> Markup:
@@ -50,9 +67,11 @@ def _svg(chart: leather.Chart, width: int, height: int) -> Markup:
     return Markup(tostring(root, encoding="unicode"))
 
 
-def _bars(pairs: Sequence[tuple[str, float]]) -> Markup:
+def _bars(pairs: Sequence[tuple[str, float]], colours: Sequence[str] = ()) -> Markup:
     chart = leather.Chart()
-    chart.add_bars([(value, name) for name, value in pairs], fill_color=_COLOURS[0])
+    chart.add_bars(
+        [(value, name) for name, value in pairs], fill_color=(lambda bar: colours[bar.i]) if colours else _COLOURS[0]
+    )
     chart.add_x_scale(0, max(value for _, value in pairs) or 1)
     chart.add_x_axis(ticks=[0], tick_formatter=lambda *_: "")
     return _svg(chart, 500, 50 + 22 * len(pairs))

@@ -4,11 +4,16 @@ It has a line for each row: the label, a cell for each field, and each tree's le
 where the value is missing. A bag gives its size, and a text its hash, after `RARE_MARK` if its dictionary lacks it.
 """
 
+from collections import Counter
+from itertools import compress
+
+from ctr_features.model.fields import Field
 from ctr_features.model.lookups import Dictionary
 from ctr_features.model.model import Model
 from ctr_features.model.steps import Bins, LogSquared, Modulo
 
 RARE_MARK = "r"
+FEWEST_ROWS = 200  # to warn of anything
 
 
 def sample_rows(model: Model) -> int:
@@ -25,13 +30,24 @@ class Sample:
         self.labels, *columns = (cells[position::width] for position in range(width))
         self.cells = dict(zip((field.name for field in model.fields), columns, strict=False))
         self.leaves = columns[len(model.fields) :]
+        self._are_clicks = [label == "1" for label in self.labels]
+        self._tallies: dict[str, tuple[Counter[str], Counter[str]]] = {}
+
+    def tallies(self, field: Field) -> tuple[Counter[str], Counter[str]]:
+        """The rows, and the clicks, of each cell."""
+        if field.name not in self._tallies:
+            cells = self.cells[field.name]
+            self._tallies[field.name] = Counter(cells), Counter(compress(cells, self._are_clicks))
+        return self._tallies[field.name]
+
+    def missing_cell(self, field: Field) -> str:
+        if isinstance(step := self.model.coded_step(field), Bins | Modulo | LogSquared):
+            return "0" if isinstance(step, LogSquared) else str(step.size - step.can_be_missing)
+        return ""
 
     def missing_share(self, position: int) -> float:
         field = self.model.fields[position]
-        step, missing = self.model.step_named.get(field.inputs[0]), ""
-        if field.form == "code" and isinstance(step, Bins | Modulo | LogSquared):
-            missing = "0" if isinstance(step, LogSquared) else str(step.size - step.can_be_missing)
-        return self.cells[field.name].count(missing) / max(1, self.size)
+        return self.tallies(field)[0][self.missing_cell(field)] / max(1, self.size)
 
     def rare_share(self, position: int) -> float | None:
         field = self.model.fields[position]

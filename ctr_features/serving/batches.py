@@ -19,6 +19,7 @@ from ctr_features.serving.programs import picker
 from ctr_features.serving.rows import find_cell, no_column
 
 _ROWS_IN_CACHE = 512
+_BATCH_FORMS = "A batch must be a list of dicts, a pandas or Polars frame, or an Arrow table."
 
 
 class RowError(FeatureError):
@@ -49,10 +50,12 @@ class Columns:
         if self.are_cells(rows):
             self.names, self.ready, self.size = list(rows), rows, len(next(iter(rows.values())).codes)
             return
+        if not hasattr(rows, "__len__"):
+            raise FeatureError(_BATCH_FORMS)
         if self.names is None:
             kinds = set(map(type, rows)) if isinstance(rows, Sequence) else {object}
             if not all(issubclass(kind, Mapping) for kind in kinds):
-                raise FeatureError("A batch must be a list of dicts, a pandas or Polars frame, or an Arrow table.")
+                raise FeatureError(_BATCH_FORMS)
             self.are_plain = kinds <= {dict}  # a defaultdict would make up a missing column
             self.ready = _arrow_columns(rows, wanted) if self.are_plain and wanted else {}
         self.size = len(rows)
@@ -62,10 +65,10 @@ class Columns:
         return isinstance(rows, dict) and bool(rows) and all(isinstance(cells, Factor) for cells in rows.values())
 
     def cells(self, name: str, required: bool = True) -> Factor:
-        cells = self.ready[name] if name in self.ready else self._cells(name, required)
+        cells = self.ready[name] if name in self.ready else self.raw_cells(name, required)
         return cells if isinstance(cells, Factor) else distinct_cells(cells)
 
-    def _cells(self, name: str, required: bool) -> Any:
+    def raw_cells(self, name: str, required: bool = True) -> Any:
         rows = self.rows
         if self.names is None:
             with suppress(KeyError):
@@ -88,10 +91,9 @@ class Columns:
 
 def row_by_row(function: Function, rows: Iterable[Any]) -> list[Any]:
     """As `map`, but an error names its row."""
-    results = []
+    results: list[Any] = []
     try:
-        for row in rows:
-            results.append(function(row))
+        results.extend(map(function, rows))  # which keeps what came before an error
     except FeatureError as error:
         raise RowError(len(results), str(error)) from None
     return results

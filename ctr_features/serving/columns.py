@@ -27,14 +27,22 @@ def batch_columns(output: TableFormat, fields: Sequence[Pairs]) -> dict[str, pa.
     return {column.name: _column(column, output.model, fields) for column in output.columns()}
 
 
-def _sequence_column(column: OutputColumn, field: Field, pairs: Pairs) -> pa.Array:
+def dense_column(column: OutputColumn, field: Field, pairs: Pairs) -> np.ndarray:
+    """A column of the `indices` format. A sequence is padded to its length, and a bag to the longest of the batch."""
     lengths = np.diff(pairs.bounds()).astype(np.int32)
     if column.holds == "length":
-        return pa.array(lengths.take(pairs.codes))
-    padded = np.full((len(lengths), field.length), PADDING, np.int32)
-    padded[np.arange(field.length) < lengths[:, None]] = pairs.indices - field.offset
-    offsets = np.arange(len(pairs.codes) + 1) * field.length
-    return pa.ListArray.from_arrays(offsets, padded.take(pairs.codes, axis=0).ravel())
+        return lengths.take(pairs.codes)
+    items = _items(column, field, pairs)
+    if not field.is_bag:
+        return items.take(pairs.codes)
+    width = field.length or lengths.take(pairs.codes).max(initial=0)
+    padded = np.full((len(lengths), max(width, lengths.max(initial=0))), PADDING, items.dtype)
+    padded[np.arange(padded.shape[1]) < lengths[:, None]] = items
+    return padded[:, :width].take(pairs.codes, axis=0)
+
+
+def _items(column: OutputColumn, field: Field, pairs: Pairs) -> np.ndarray:
+    return (pairs.indices - field.offset).astype(np.int32) if column.holds == "index" else pairs.all_values() / ONE
 
 
 def _column(column: OutputColumn, model: Model, fields: Sequence[Pairs]) -> pa.Array:
@@ -46,9 +54,11 @@ def _column(column: OutputColumn, model: Model, fields: Sequence[Pairs]) -> pa.A
         constants = np.zeros(size, np.int8), np.full(size, model.widths[field.group], np.int32)
         return pa.StructArray.from_arrays([*constants, *arrays], fields=list(VECTOR))
     [pairs] = chosen
-    if field.length:
-        return _sequence_column(column, field, pairs)
-    items = (pairs.indices - field.offset).astype(np.int32) if column.holds == "index" else pairs.all_values() / ONE
-    return (pa.array(items) if pairs.starts is None else pa.ListArray.from_arrays(pairs.starts, items)).take(
-        pairs.codes
+    if field.is_bag and not field.length:
+        return pa.ListArray.from_arrays(pairs.starts, _items(column, field, pairs)).take(pairs.codes)
+    dense = dense_column(column, field, pairs)
+    return (
+        pa.array(dense)
+        if dense.ndim == 1
+        else pa.ListArray.from_arrays(np.arange(len(dense) + 1) * field.length, dense.ravel())
     )

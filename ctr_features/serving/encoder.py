@@ -1,8 +1,9 @@
 """Encodes live rows exactly as a run does."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from functools import cache, cached_property, partial, reduce
+from copy import copy
+from functools import cache, cached_property, lru_cache, reduce
 from operator import iadd
 from os import PathLike
 from threading import Lock
@@ -15,19 +16,22 @@ from ctr_features.formats import Indices, text_format
 from ctr_features.formats.base import OutputColumn
 from ctr_features.model.fields import ONE, Pair, vector
 from ctr_features.model.lists import PADDING
-from ctr_features.model.model import Model
+from ctr_features.model.model import Model, ancestors
 from ctr_features.model.values import label_reader
 from ctr_features.serving.batches import Columns, good_values
 from ctr_features.serving.cells import ColumnReader, read_each
-from ctr_features.serving.columns import batch_columns
-from ctr_features.serving.fields import FieldEncoder, field_calls
+from ctr_features.serving.columns import batch_columns, dense_column
+from ctr_features.serving.layouts import FieldLayout
 from ctr_features.serving.lines import RowLine, batch_lines
 from ctr_features.serving.observer import Observer
-from ctr_features.serving.pairs import Pairs, side_by_side, sorted_rows, with_filler
+from ctr_features.serving.pairs import Pairs, Rows, side_by_side, sorted_rows, with_filler
 from ctr_features.serving.programs import Program
+from ctr_features.serving.ranking import Candidates, Encoded, RankingPlan, as_matrix, as_pairs
 from ctr_features.serving.rows import find_cell
 from ctr_features.serving.steps import BatchValues, Steps
 from ctr_features.serving.tables import Tables, read_model, write_model
+
+_MOST_PLANS = 64  # sets of candidates' columns
 
 
 class Features(NamedTuple):
@@ -55,6 +59,11 @@ class Vector(NamedTuple):
     values: list[float]
 
 
+def _batch_of(rows: Rows, width: int) -> Batch:
+    positions = np.tile(np.arange(width, dtype=np.int32), len(rows.offsets) - 1) if rows.fields is None else rows.fields
+    return Batch(rows.indices, rows.real_values(), positions, rows.offsets)
+
+
 class Encoder:
     """Safe to share between threads. Only `observe` changes it, and a call sees all of its rows or none."""
 
@@ -67,14 +76,17 @@ class Encoder:
         self._lock: Any = Lock() if model.timelines else nullcontext()
         self._readers = {column.name: ColumnReader(column, model.input) for column in model.feature_columns}
         self._signed_label = label_reader(model.input)
-        self._program = Program(
-            {name: reader.read_cell for name, reader in self._readers.items()}, self.steps, self.steps.named
+        needed = ancestors(model.steps, (name for field in model.fields for name in field.inputs))
+        read_cells = {name: reader.read_cell for name, reader in self._readers.items()}
+        self._program = Program(read_cells, self.steps, needed)
+        models = {id(each): each for each in (model, model.by_group, model.by_row)}
+        self._layouts = {key: FieldLayout(each, tables, self._program) for key, each in models.items()}
+        self._own, self._by_group, self._by_row = map(self.layout, (model, model.by_group, model.by_row))
+        self._row_starts = np.array(self._by_row.starts, np.int32)
+        self._ranking_plan = lru_cache(_MOST_PLANS)(
+            lambda layout, names: RankingPlan(layout, self.steps, read_cells, names)
         )
-        self._fields = [FieldEncoder(field, model, tables) for field in model.fields]
-        self._starts = [model.group_starts[field.group] for field in model.fields]
-        self._pairs = field_calls(self._program, [(field, tuple) for field in self._fields])
-        self._tokens = field_calls(self._program, [(f, partial(self._placed, k)) for k, f in enumerate(self._fields)])
-        self._row_line = cache(lambda name: RowLine(text_format(model, name), self._fields, self._program))
+        self._row_line = cache(self._make_row_line)
 
     def __reduce__(self) -> tuple[Any, ...]:
         with self._lock:
@@ -106,15 +118,15 @@ class Encoder:
 
     def encode(self, row: Mapping[str, Any]) -> Features:
         with self._lock:
-            fields = self._program(row, self._tokens)
-        if (filler := self.model.filler) and not any(any(tokens[1::3]) for tokens in fields):
-            fields[0] = self._placed(0, [filler])
+            fields = self._program(row, self._by_row.tokens)
+        if (filler := self._by_row.model.filler) and not any(any(tokens[1::3]) for tokens in fields):
+            fields[0] = self._by_row.placed(0, [filler])
         flat: list[Any] = reduce(iadd, fields, [])
         return Features(flat[::3], flat[1::3], flat[2::3])
 
     def vectors(self, row: Mapping[str, Any]) -> dict[str, Vector]:
         groups: dict[str, list[Pair]] = {name: [] for name in self.model.widths}
-        for field, pairs in zip(self.model.fields, self._row_pairs(row), strict=True):
+        for field, pairs in zip(self.model.fields, self._row_pairs(row, self._by_group), strict=True):
             groups[field.group] += pairs
         summed = {name: vector(pairs) for name, pairs in groups.items()}
         return {
@@ -124,7 +136,7 @@ class Encoder:
 
     def embedding_inputs(self, row: Mapping[str, Any]) -> dict[str, Any]:
         """The columns of the `indices` format."""
-        fields = self._row_pairs(row)
+        fields = self._row_pairs(row, self._own)
         columns: dict[str, Any] = {}
         for name, holds, [position] in self._index_columns:
             field, pairs = self.model.fields[position], fields[position]
@@ -143,24 +155,49 @@ class Encoder:
 
     def encode_batch(self, rows: Any) -> Batch:
         """`rows` is a list of dicts, a pandas or Polars frame, or an Arrow table."""
-        fields = self._batch(Columns(rows, self.columns))
-        if filler := self.model.filler:
-            fields[0] = with_filler(fields, filler)
-        found = side_by_side(fields, self._starts)
-        in_order = np.arange(len(fields), dtype=np.int32)
-        positions = np.tile(in_order, len(found.offsets) - 1) if found.fields is None else found.fields
-        return Batch(found.indices, found.real_values(), positions, found.offsets)
+        return self._as_batch(self._batch(Columns(rows, self.columns), self._by_row))
+
+    def encode_candidates(self, context: Mapping[str, Any], candidates: Any) -> Batch:
+        """As `encode_batch` of `context | candidate` for each candidate, but the context is encoded only once."""
+        fields, size = self._ranked(context, candidates, self._by_row)
+        model = self._by_row.model
+        if model.filler or any(field.is_bag for field in model.fields):
+            return self._as_batch(
+                [as_pairs(each, f.is_bag, size) for each, f in zip(fields, model.fields, strict=True)]
+            )
+        indices, *values = as_matrix(fields, size, any(field.has_values for field in model.fields))
+        indices += self._row_starts
+        return _batch_of(
+            Rows(indices.ravel(), values[0].ravel() if values else None, np.arange(size + 1) * len(fields)), len(fields)
+        )
+
+    def candidate_inputs(self, context: Mapping[str, Any], candidates: Any) -> dict[str, np.ndarray]:
+        """The same as arrays, one for each column of the `indices` format. Bags and sequences are padded with 0."""
+        (fields, size), columns = self._ranked(context, candidates, self._own), {}
+        for column in self._index_columns:
+            field, found = self.model.fields[column.positions[0]], fields[column.positions[0]]
+            if isinstance(found, Pairs) or field.is_bag:
+                columns[column.name] = dense_column(column, field, as_pairs(found, field.is_bag, size))
+            else:
+                [(index, value)] = found
+                columns[column.name] = (
+                    np.full(size, index - field.offset, np.int32)
+                    if column.holds == "index"
+                    else np.full(size, value / ONE)
+                )
+        return columns
 
     def lines(self, rows: Any, format: str | None = None) -> list[str]:
         return [line for block in self.line_blocks(Columns(rows, self.columns), format) for line in block.tolist()]
 
     def line_blocks(self, columns: Columns, format: str | None, ending: str = "") -> Iterator[pa.Array]:
         labels = good_values(read_each(columns.cells(self.model.input.label, required=False), self._label))
-        return batch_lines(text_format(self.model, format), self._batch(columns), labels, ending)
+        output = text_format(self.model, format)
+        return batch_lines(output, self._batch(columns, self.layout(output.model)), labels, ending)
 
     def transform(self, frame: Any) -> Any:
         """The columns of the `indices` format, in a pandas or Polars frame if it is given one, else an Arrow table."""
-        table = pa.table(batch_columns(Indices(self.model), self._batch(Columns(frame, self.columns))))
+        table = pa.table(batch_columns(Indices(self.model), self._log_batch(frame, self.model)))
         libraries = {kind.__module__.partition(".")[0] for kind in type(frame).__mro__}
         if "pandas" in libraries:
             return table.to_pandas().set_index(frame.index)
@@ -170,27 +207,51 @@ class Encoder:
         """A SciPy CSR matrix, with each row's values at their indices in a libffm line."""
         from scipy.sparse import csr_matrix
 
-        rows = sorted_rows(side_by_side(self._batch(Columns(frame, self.columns)), self._starts))
+        rows = sorted_rows(side_by_side(self._log_batch(frame, self.model.by_row), self._by_row.starts))
         shape = len(rows.offsets) - 1, sum(self.model.widths.values())
         return csr_matrix((rows.real_values(), rows.indices, rows.offsets), shape)
 
-    def field_pairs(self, values: BatchValues) -> list[Pairs]:
-        """For an engine that has read and checked the columns itself."""
-        return [each.batch([values[name] for name in each.field.inputs]) for each in self._fields]
+    def layout(self, model: Model) -> FieldLayout:
+        """For the `model` of one of its formats."""
+        return self._layouts[id(model)]
 
-    def _batch(self, columns: Columns) -> list[Pairs]:
+    def _batch(self, columns: Columns, layout: FieldLayout) -> list[Pairs]:
         typed = {name: good_values(read(columns.cells(name))) for name, read in self._readers.items()}
         with self._lock:
-            return self.field_pairs(BatchValues(self.steps, typed.get))
+            return layout.batch(BatchValues(self.steps, typed.get))
 
-    def _row_pairs(self, row: Mapping[str, Any]) -> list[Any]:
+    def _log_batch(self, frame: Any, model: Model) -> list[Pairs]:
+        """A frame is a log, whose later rows see its earlier ones. So its new rows go into a copy of the history."""
+        columns, encoder = Columns(frame, self.columns), self
+        if (span := self.observer.span) and columns.size:
+            time = self.model.input.time or ""
+            times = good_values(self._readers[time](columns.cells(time))).integers()
+            new_from = span.first_new(int(times.min()))
+            if times[times >= new_from].min(initial=times.max()) < times.max():
+                encoder, is_own = copy(self), model is self.model
+                encoder.observer.add([each for each in encoder.observer.read(frame) if each[0] >= new_from], ages=False)
+                model = encoder.model if is_own else encoder.model.by_row
+        return encoder._batch(columns, encoder.layout(model))
+
+    def _as_batch(self, fields: list[Pairs]) -> Batch:
+        if filler := self._by_row.model.filler:
+            fields[0] = with_filler(fields, filler)
+        return _batch_of(side_by_side(fields, self._by_row.starts), len(fields))
+
+    def _ranked(self, context: Mapping[str, Any], given: Any, layout: FieldLayout) -> tuple[Sequence[Encoded], int]:
+        if not (candidates := Candidates(given)).size:
+            return self._batch(Columns([], self.columns), layout), 0
+        plan = self._ranking_plan(layout, candidates.names)
         with self._lock:
-            return self._program(row, self._pairs)
+            return plan(context, candidates), candidates.size
 
-    def _placed(self, position: int, pairs: Iterable[Pair]) -> tuple[float, ...]:
-        """Each pair's index, value and field, one after another."""
-        start = self._starts[position]
-        return tuple([each for index, value in pairs for each in (index + start, value / ONE, position)])
+    def _row_pairs(self, row: Mapping[str, Any], layout: FieldLayout) -> list[Any]:
+        with self._lock:
+            return self._program(row, layout.pairs)
+
+    def _make_row_line(self, name: str | None) -> RowLine:
+        output = text_format(self.model, name)
+        return RowLine(output, self.layout(output.model).fields, self._program)
 
     def _label(self, cell: Any) -> int | None:
         return label if (label := self._signed_label(cell)) is None else max(label, 0)

@@ -37,7 +37,7 @@ def explain(
     if field_name:
         tokens = _own_tokens(model, field_name, indices)
     else:
-        output = text_format(model, format_name)
+        model = (output := text_format(model, format_name)).model
         try:
             tokens = [token for index in indices for token in output.read_index(index)] or output.read_line(query)
         except ValueError:
@@ -74,7 +74,7 @@ def _own_tokens(model: Model, field_name: str, indices: list[int]) -> list[Token
 
 def _meanings(model: Model, tables: Tables, field: Field, wanted: Collection[int]) -> Iterator[tuple[int, str]]:
     source = " x ".join(describe(model, name) for name in field.inputs)
-    inside = [index for index in wanted if field.offset <= index < field.offset + field.size]
+    inside = [index for index in wanted if field.code_at(index) is not None]
     if field.form == "key":
         yield from ((index, f"any value of {source} that hashes here") for index in inside)
     elif field.form == "number":
@@ -83,7 +83,7 @@ def _meanings(model: Model, tables: Tables, field: Field, wanted: Collection[int
         step = model.step_named[field.inputs[0]]
         assert isinstance(step, Coded)
         index_of = FieldEncoder(field, model, tables).code_index
-        codes: Collection[int] = [index - field.offset for index in inside]
+        codes: Collection[int] = [field.code_at(index) or 0 for index in inside]
         if field.indexing != "dense":
             below = range(_LOWEST_EXPLAINED, step.LOWEST) if isinstance(step, LogSquared) and step.top is None else ()
             codes = [

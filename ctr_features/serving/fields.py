@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ctr_features.model.fields import ONE, Field, Pair, bag, hash_key, millionths
+from ctr_features.model.forest import Leaf
 from ctr_features.model.lookups import Dictionary
 from ctr_features.model.model import Model
 from ctr_features.model.steps import Function, LogSquared
@@ -61,16 +62,21 @@ class FieldEncoder:
         if field.form == "number":
             numbers = _integers(values.map(millionths))
             return Pairs(values.codes, np.full(len(numbers), field.code_index(0)), numbers)
+        if isinstance(self.step, Leaf):
+            return Pairs(values.codes, self._leaf_indices)
         if field.form == "code":
-            return Pairs(values.codes, self._code_indices(_integers(values)))
+            return Pairs(values.codes, self.code_indices(_integers(values)))
         if field.indexing == "dense":
             digests = text_digests(inputs)
             return Pairs(digests.codes, field.digest_index(digests.distinct))
         return Pairs(values.codes, np.array(field.key_indices(values.texts().tolist()), np.int64))
 
-    def _code_indices(self, codes: np.ndarray) -> np.ndarray:
+    def code_indices(self, codes: np.ndarray) -> np.ndarray:
         if self.field.indexing == "dense":
-            return codes + self.field.offset
+            if not (stretches := self.field.stretches):
+                return codes + self.field.offset
+            firsts, indices = np.array([[0, self.field.offset], *stretches]).T
+            return codes + (indices - firsts).take(firsts.searchsorted(codes, "right") - 1)
         known = self._known_indices
         indices = np.where((codes >= 0) & (codes < len(known)), known.take(codes, mode="clip"), -1)
         if len(new := np.flatnonzero(indices < 0)):
@@ -80,6 +86,10 @@ class FieldEncoder:
             else:
                 indices[new] = list(map(self.code_index, codes[new].tolist()))
         return indices
+
+    @cached_property
+    def _leaf_indices(self) -> np.ndarray:
+        return self.code_indices(np.arange(self.step.size if self.step else 0))
 
     @cached_property
     def _known_indices(self) -> np.ndarray:

@@ -1,7 +1,8 @@
 """A forest's `LeafMasks`, applied to a batch."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,29 +36,40 @@ class BatchForest:
                     [*last.positions, position], (last.masks[:, None] & own).reshape(-1, words, trees)
                 )
         self._codes = np.array([each + [0] * (tree_bits - len(each)) for each in codes], np.uint16)
+        self._tree_starts = np.arange(trees) * tree_bits
+        self._thresholds = {position: np.array(each.thresholds) for position, each in self._inputs.items()}
 
-    def __call__(self, inputs: Sequence[Factor]) -> np.ndarray:
-        """The leaf codes, by tree and then by row."""
-        rows, (words, trees) = len(inputs[0].codes), self._shape
-        first, *others = [(table.masks, self._combinations(table, inputs)) for table in self._tables]
-        bits, step = np.empty((trees, rows), np.uint16), max(16, _BLOCK_BYTES // (8 * words * trees))
+    def __call__(self, inputs: Sequence[Factor | float | None]) -> np.ndarray:
+        """The leaf codes, by tree and then by row. An input that is the same in every row may be a plain value."""
+        rows, (words, trees) = next(len(each.codes) for each in inputs if isinstance(each, Factor)), self._shape
+        shared, varying = np.full(self._shape, -1), []
+        for table in self._tables:
+            if isinstance(picks := self._combinations(table, inputs), int):
+                shared &= table.masks[picks]
+            else:
+                varying.append((table.masks, picks))
+        codes, step = np.empty((trees, rows), np.uint16), max(16, _BLOCK_BYTES // (8 * words * trees))
         for start in range(0, rows, step):
             block = slice(start, start + step)
-            mask = first[0].take(first[1][block], axis=0)
-            for masks, picks in others:
+            mask = np.repeat(shared[None], min(step, rows - start), axis=0)
+            for masks, picks in varying:
                 mask &= masks.take(picks[block], axis=0)
-            bits[:, block] = _lowest_bits(mask).T
-        for codes, of_tree in zip(self._codes, bits, strict=True):
-            codes.take(of_tree, out=of_tree, mode="clip")
-        return bits
+            codes[:, block] = self._codes.take(_lowest_bits(mask) + self._tree_starts).T
+        return codes
 
-    def _combinations(self, table: _Table, inputs: Sequence[Factor]) -> np.ndarray:
-        picks = np.zeros(len(inputs[0].codes), np.int32)
+    def _combinations(self, table: _Table, inputs: Sequence[Factor | float | None]) -> Any:
+        picks: Any = 0
         for position in table.positions:
-            (thresholds, masks), numbers = self._inputs[position], inputs[position].numbers()
-            reached = np.where(np.isnan(numbers), len(masks) - 1, np.searchsorted(thresholds, numbers, "right"))
-            picks *= len(masks)
-            picks += reached.astype(np.int32).take(inputs[position].codes, mode="clip")
+            (thresholds, masks), values = self._inputs[position], inputs[position]
+            if isinstance(values, Factor):
+                numbers = values.numbers()
+                places = np.where(
+                    np.isnan(numbers), len(masks) - 1, self._thresholds[position].searchsorted(numbers, "right")
+                )
+                reached: Any = places.astype(np.int32).take(values.codes, mode="clip")
+            else:
+                reached = len(masks) - 1 if values is None else bisect_right(thresholds, values + 0.0)
+            picks = picks * len(masks) + reached
         return picks
 
 

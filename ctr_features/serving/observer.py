@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from ctr_features.errors import FeatureError
+from ctr_features.logs.names import find_paths
 from ctr_features.model.history import Span
 from ctr_features.model.model import Model, ancestors, timeline_levels
 from ctr_features.model.steps import Function
@@ -50,15 +51,18 @@ class Observer:
             [rows] if isinstance(rows, Mapping) and not Columns.are_cells(rows) else rows,
         )
         if isinstance(rows, list) and len(rows) < _FEW_ROWS and all(isinstance(row, Mapping) for row in rows):
+            self._check_label_name(rows[0] if rows else {})
             events = row_by_row(self._read_row, rows)
         else:
             columns = Columns(rows, list(self._readers))
+            self._check_label_name(dict.fromkeys(rows[0] if columns.names is None else columns.names))
             values = [good_values(read(columns.cells(name))).expanded() for name, read in self._readers.items()]
             labels = good_values(read_each(columns.cells(label, required=False), self._read_label)).expanded()
             events = list(zip(*values, labels, strict=True))
         return sorted(events, key=itemgetter(0))
 
-    def add(self, events: Sequence[Event]) -> None:
+    def add(self, events: Sequence[Event], ages: bool = True) -> None:
+        """With `ages`, rows that are now older than `keep` allows can no longer be encoded."""
         if not (events and self.span):
             return
         first, last = events[0][0], events[-1][0]
@@ -66,7 +70,8 @@ class Observer:
             timeline.check_age(first)
         if self.span.last <= (now := int(time.time())):  # a wrong date in the future must not age all the history
             first, last = min(first, now), min(last, now)
-        self.advance(first)  # by the oldest, so that all these rows can still be encoded
+        if ages:
+            self.advance(first)  # by the oldest, so that all these rows can still be encoded
         program, inputs = self._program
         for event in events:
             for timeline, values in zip(
@@ -79,10 +84,16 @@ class Observer:
         """The model with the events so far."""
         tables, newest = self._steps.tables, self.span.last if self.span and merges_old else None
         named = dict(tables.named)
-        for name in {each.step.table or "" for each in self._timelines}:
+        for name in self._model.timeline_tables:
             parts = [each.entries(newest) for each in self._timelines if each.step.table == name]
             named[name] = pa.concat_tables(parts)
         return replace(self._model, span=self.span), Tables(named, tables.booster)
+
+    def _check_label_name(self, row: Mapping[Any, Any]) -> None:
+        """Refuses a label under another name, whose clicks would all be lost."""
+        if self._model.input.label not in row:
+            columns = [column.name for column in self._model.columns if column.name in row]
+            find_paths(dict.fromkeys(map(str, row)), "The batch", self._model.input, columns)
 
     def _read_row(self, row: Mapping[str, Any]) -> Event:
         values = [reader.read_cell(find_cell(row, name)) for name, reader in self._readers.items()]

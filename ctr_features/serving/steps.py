@@ -226,4 +226,5 @@ def _(step: Forest, steps: Steps) -> BatchFunction:
 
 @_for_batches.register
 def _(step: Leaf, steps: Steps) -> BatchFunction:
-    return lambda inputs: Factor(inputs[0].distinct[:, step.tree], range(step.size))
+    codes = np.arange(step.size)
+    return lambda inputs: Factor(inputs[0].distinct[:, step.tree], codes)

@@ -60,7 +60,7 @@ class _Observing:
         if self._span and block is not self._added:
             events = self._observer.read(cells)
             if self._new_from is None:
-                self._new_from = self._span.last + (events[0][0] < self._span.last)
+                self._new_from = self._span.first_new(events[0][0])
             self._observer.add([event for event in events if event[0] >= self._new_from])
             self._added = block
 

@@ -26,7 +26,7 @@ from ctr_features.model.model import MODEL_FILE, Model, damaged, no_model
 from ctr_features.model.tables import BOOSTER_FILE, SCHEMAS, part_name
 from ctr_features.serving.factors import Factor
 from ctr_features.serving.hashing import text_digests
-from ctr_features.serving.tallies import Tallies
+from ctr_features.serving.tallies import Tallies, tally_entries
 
 _ARROW_TYPES = {"INT": pa.int32(), "BIGINT": pa.int64(), "DOUBLE": pa.float64(), "STRING": pa.string()}
 _ARROW_TYPES |= {f"ARRAY<{name}>": pa.list_(kind) for name, kind in _ARROW_TYPES.items()}
@@ -52,8 +52,10 @@ class Tables:
         return self.named[joined_table_name(step.slot)]
 
     def rows(self, step: Lookup | Timeline) -> pa.Table:
-        table = self.named[step.table or ""]
-        return table.filter(pc.equal(table["slot"], step.slot))
+        return self.in_slot(step.table or "", step.slot)
+
+    def in_slot(self, name: str, slot: int) -> pa.Table:
+        return self.named[name].filter(pc.equal(self.named[name]["slot"], slot))
 
     def entries(self, step: Lookup) -> Mapping[str, Any]:
         """By value, a dictionary's code or else a `Tally`."""
@@ -97,13 +99,19 @@ def write_model(model: Model, tables: Tables, model_dir: str | PathLike[str]) ->
         Path(scratch, "model").rename(folder)
 
 
-def read_model(model_dir: str | PathLike[str]) -> tuple[Model, Tables]:
-    """`model_dir` is a model's own folder, or the output that holds it."""
+def read_model_file(model_dir: str | PathLike[str]) -> tuple[Model, Path]:
+    """The model and its own folder. `model_dir` is that, or the output that holds it."""
     folder = Path(model_dir)
     folder = folder / "model" if (folder / "model" / MODEL_FILE).is_file() else folder
     if not (folder / MODEL_FILE).is_file():
         raise no_model(str(folder))
-    model = Model.from_json((folder / MODEL_FILE).read_bytes(), str(folder))
+    return Model.from_json((folder / MODEL_FILE).read_bytes(), str(folder)), folder
+
+
+def read_model(model_dir: str | PathLike[str], is_whole: bool = False) -> tuple[Model, Tables]:
+    """Unless `is_whole`, it is read `for_encoding`."""
+    model, folder = read_model_file(model_dir)
+    model = model if is_whole else model.for_encoding()
     # Each file is read once, so the bytes that are checked are the bytes that are used.
     contents = {name: (folder / name).read_bytes() for name in model.files if (folder / name).is_file()}
     sizes = {name: len(content) for name, content in contents.items()}
@@ -129,9 +137,7 @@ def _format_2_totals(model: Model, tallies: pa.Table) -> pa.Table:
         parts.append((pa.table([[slot], *([each] for each in tally)], ["slot", *Tally._fields]), np.array([xxh64([])])))
     tables = []
     for table, keys in parts:
-        owners = pc.list_parent_indices(table["parts"].combine_chunks()).to_numpy()
-        ticks, *running = (pc.list_flatten(table[name]).to_numpy() for name in Tally._fields)
-        counts, clicks = (np.where(np.diff(owners, prepend=-1), each, np.diff(each, prepend=0)) for each in running)
+        owners, ticks, counts, clicks = tally_entries(table)
         columns = [table["slot"].take(owners), keys[owners], ticks, counts, counts, clicks, *[pa.nulls(len(ticks))] * 3]
         tables.append(pa.table(columns, list(SCHEMAS[Totals.table])).cast(arrow_schema(Totals.table)))
     return pa.concat_tables(tables)

@@ -14,6 +14,13 @@ from ctr_features.serving.factors import Factor
 _PART_SPAN = 2**32
 
 
+def tally_entries(rows: pa.Table) -> list[np.ndarray]:
+    """For each value and part: the value's row, the part, and that part's own rows and clicks."""
+    owners = pc.list_parent_indices(rows["parts"].combine_chunks()).to_numpy()
+    parts, *running = (pc.list_flatten(rows[name]).to_numpy() for name in Tally._fields)
+    return [owners, parts, *(np.where(np.diff(owners, prepend=-1), each, np.diff(each, prepend=0)) for each in running)]
+
+
 class Tallies(Mapping[str, Tally]):
     def __init__(self, rows: pa.Table) -> None:
         self._numbers = {value: number for number, value in enumerate(rows["value"].to_pylist())}

@@ -66,7 +66,7 @@ def fit(data: DataFrame, recipe: Recipe) -> tuple[Model, TableFrames, dict[str, 
     try:
         for table in recipe.tables:
             passes.add_rows(
-                table, _joined_rows(data.sparkSession, table, recipe.for_table(table)), ", ".join(table.paths)
+                table, _joined_rows(data.sparkSession, table, table.read_by(recipe)), ", ".join(table.paths)
             )
         with _refusals(SOURCE):
             model = (fitter := Fitter(recipe, passes, SOURCE, Progress())).fit()
@@ -93,9 +93,8 @@ def transform(data: DataFrame, model: Model, tables: TableFrames, formats: Seque
             part = _in_blocks(rows)
         follow_saved(model, Timelines(model, model.steps, tables), [part], are_new, SOURCE, warnings.warn)
         rows = part.rows()
-    outputs = [
-        column for name in formats for column in output_columns(FORMATS[name](model), Fields(model, tables, rows))
-    ]
+    chosen = [FORMATS[name](model) for name in formats]
+    outputs = [column for each in chosen for column in output_columns(each, Fields(each.model, tables, rows))]
     if taken := [column.name for column in outputs if fold_name(column.name) in map(fold_name, data.columns)]:
         raise FeatureError(f"{SOURCE} already has a column {taken[0]!r}. Rename it, or the recipe's group.")
     encoded = selected(rows.frame, [*outputs, ColumnSql(original, rows.values[original])])

@@ -6,7 +6,7 @@ from pyspark.sql import SparkSession
 
 from ctr_features.job.conditions import training_rows
 from ctr_features.job.progress import Progress
-from ctr_features.model.model import Model
+from ctr_features.job.saving import Saved
 from ctr_features.model.schema import Spec
 from ctr_features.recipe.recipe import Recipe
 from ctr_features.spark.failures import MORE_MEMORY
@@ -14,6 +14,7 @@ from ctr_features.spark.fit.boosting import check_can_train
 from ctr_features.spark.fit.passes import SparkPasses
 from ctr_features.spark.read.log import SparkLog
 from ctr_features.spark.session import Cluster
+from ctr_features.spark.tables import open_tables
 from ctr_features.spark.writing import SparkWriter
 
 
@@ -40,19 +41,22 @@ class SparkEngine:
             )
         cluster.divide(max(log.size for log in logs))
 
-    def passes(self, recipe: Recipe, log: SparkLog) -> SparkPasses:
+    def passes(self, spec: Spec, log: SparkLog, parent: Saved | None) -> SparkPasses:
         # Counting can check the rows as it goes, unless it must first know which of them to leave out.
-        row_check = None if log.skips_bad_rows or recipe.split.holds_out else log.row_check()
+        row_check = None if log.skips_bad_rows or spec.split.holds_out else log.row_check()
         if not row_check:
             with self.progress.stage(f"check {log.name}"):
                 log.checked()
-        training = tuple(training_rows(recipe))
-        return SparkPasses(
-            recipe, lambda: log.rows(training), lambda: log.in_blocks(training), row_check, self.progress.note
+        training = tuple(training_rows(spec))
+        passes = SparkPasses(
+            spec, lambda: log.rows(training), lambda: log.in_blocks(training), row_check, self.progress.note
         )
+        if parent:
+            passes.go_on_from(parent.model, open_tables(self.spark, *parent))
+        return passes
 
-    def writer(self, model: Model, folder: str) -> SparkWriter:
-        return SparkWriter(self.cluster, model, folder)
+    def writer(self, saved: Saved, past: Saved | None) -> SparkWriter:
+        return SparkWriter(self.cluster, saved, past)
 
     def _running_tasks(self) -> tuple[int, int]:
         tracker = self.spark.sparkContext.statusTracker()

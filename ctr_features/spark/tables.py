@@ -19,6 +19,7 @@ from ctr_features.spark import sql
 from ctr_features.spark.failures import is_from_spark
 from ctr_features.spark.parts import write_parts
 from ctr_features.spark.sql.steps import TableFrames, by_slot, in_slots
+from ctr_features.spark.sql.tallies import own_figures
 from ctr_features.spark.storage import HadoopStorage, unglobbed
 
 
@@ -76,9 +77,8 @@ def _format_2_totals(model: Model, tallies: DataFrame) -> DataFrame:
         slot, lists = model.training[ALL_KEYS]
         columns = [str(slot), f"{XXH64_SEED}L", *(sql.integers(each, "BIGINT") for each in lists)]
         tallies = tallies.union(tallies.sparkSession.range(1).selectExpr(*columns))
-    counts, clicks = (f"{name}[k] - coalesce(get({name}, k - 1), 0)" for name in ("counts", "clicks"))
-    columns = ["slot", "key", "CAST(tick AS BIGINT)", counts, counts, clicks, *["CAST(NULL AS BIGINT)"] * 3]
-    return tallies.selectExpr("*", "posexplode(parts) AS (k, tick)").selectExpr(*columns).toDF(*SCHEMAS[Totals.table])
+    figures = ["own_count", "own_count", "own_clicks", *["CAST(NULL AS BIGINT)"] * 3]
+    return own_figures(tallies).selectExpr("slot", "key", "CAST(part AS BIGINT)", *figures).toDF(*SCHEMAS[Totals.table])
 
 
 def write_counts(storage: HadoopStorage, model: Model, tables: TableFrames, folder: str) -> list[File]:

@@ -82,25 +82,28 @@ class Timelines:
             for number, steps in asking.items():
                 answers = []
                 for step in steps:
-                    saved = [in_slots(self.tables[step.table or ""], [step.slot])] if start.has_saved else []
+                    saved = self._saved(step, start)
                     others = [each for k, each in enumerate(events[step.name]) if k != number]
                     tasks = sum(part.blocks.count for part in parts)
                     answers.append((step, ledgers.answers(step, events[step.name][number], others, saved, tasks)))
                 if answers:
                     parts[number].add(answers, self._values(parts[number].rows()))
 
-    def saved_tables(self, part: BlockRows, newest: int) -> dict[str, DataFrame]:
+    def saved_tables(self, part: BlockRows, start: Start, newest: int) -> dict[str, DataFrame]:
         if len(self._levels) > 1:
-            self.follow([part], Start())
+            self.follow([part], start)
         tables: dict[str, list[DataFrame]] = {}
         for step in (step for level in self._levels for step in level):
-            entries = ledgers.saved_entries(step, self._events(part, step, None), newest)
+            entries = ledgers.saved_entries(step, self._events(part, step, None), self._saved(step, start), newest)
             tables.setdefault(step.table or "", []).append(entries)
         return {name: reduce(DataFrame.union, parts) for name, parts in tables.items()}
 
     def are_behind(self, names: Sequence[str]) -> bool:
         needed = ancestors(self.steps, names)
         return any(step.name in needed for level in self._levels for step in level)
+
+    def _saved(self, step: Timeline, start: Start) -> list[DataFrame]:
+        return [in_slots(self.tables[step.table or ""], [step.slot])] if start.has_saved else []
 
     def _events(self, part: BlockRows, step: Timeline, new_from: int | None) -> DataFrame:
         return ledgers.events(step, self._values(part.rows(self.are_behind(step.inputs))), new_from)

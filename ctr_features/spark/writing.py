@@ -1,5 +1,6 @@
 """Encodes rows and writes them in order."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,17 +14,19 @@ from ctr_features.formats.base import TextFormat
 from ctr_features.formats.parquet import parquet_codec
 from ctr_features.job.conditions import Condition, Draw, Part
 from ctr_features.job.engine import Written
+from ctr_features.job.saving import Saved
 from ctr_features.job.storage import File
 from ctr_features.job.timelines import Start
 from ctr_features.model.history import Span
-from ctr_features.model.model import Model
+from ctr_features.report.collisions import Loads
 from ctr_features.report.sample import Sample
+from ctr_features.spark import sql
 from ctr_features.spark.failures import refusal
 from ctr_features.spark.parts import Parts, write_parts
 from ctr_features.spark.plan.frame import Frame
 from ctr_features.spark.read.log import SparkLog
 from ctr_features.spark.session import Cluster
-from ctr_features.spark.sql.fields import Fields
+from ctr_features.spark.sql.fields import Fields, kept_indices
 from ctr_features.spark.sql.formats import ColumnSql, output_columns
 from ctr_features.spark.sql.probes import probe
 from ctr_features.spark.sql.rows import Rows
@@ -34,9 +37,13 @@ _SMALL_TABLES_BYTES = 20 << 20
 
 
 class SparkWriter:
-    def __init__(self, cluster: Cluster, model: Model, folder: str) -> None:
+    def __init__(self, cluster: Cluster, saved: Saved, past: Saved | None) -> None:
+        model = saved.model.for_encoding()
         self.storage, self.model = cluster.storage, model
-        self.tables = open_tables(cluster.spark, model, folder)
+        self.tables = open_tables(cluster.spark, model, saved.folder)
+        if past and model.timelines:
+            earlier = open_tables(cluster.spark, *past)
+            self.tables |= {name: earlier[name] for name in model.timeline_tables}
         self.output = FORMATS[model.output["format"]](model)
         self._timelines = Timelines(model, model.steps, self.tables)
 
@@ -81,6 +88,14 @@ class SparkWriter:
     def write_counts(self, folder: str) -> list[File]:
         return write_counts(self.storage, self.model, self.tables, folder)
 
+    def count_collisions(self, group: str, fixed: list[int]) -> Loads:
+        if not (kept := kept_indices(self.model, self.tables, group)):
+            loads = Counter(fixed).values()
+            return Loads(len(fixed), sum(load > 1 for load in loads), sum(load for load in loads if load > 1))
+        indices = kept.union(kept.sparkSession.range(1).selectExpr(f"explode({sql.integers(fixed)})"))
+        figures = "sum(count)", "count_if(count > 1)", "sum(IF(count > 1, count, 0))"
+        return Loads(*indices.groupBy("index").count().selectExpr(*figures).collect()[0])
+
     def _rows(self, part: Part, with_history: bool) -> Rows:
         log: SparkLog = part.log
         return log.in_blocks(part.conditions).rows(with_history) if self.model.timelines else log.rows(part.conditions)
@@ -90,7 +105,7 @@ class SparkWriter:
 
     def _encoded(self, rows: Rows, report: Draw) -> tuple[DataFrame, Observation]:
         """The output's rows, and their figures, which are gathered as they pass."""
-        fields, observation = Fields(self.model, self.tables, rows), Observation()
+        fields, observation = Fields(self.output.model, self.tables, rows), Observation()
         columns = output_columns(self.output, fields)
         if not isinstance(self.output, TextFormat):
             columns = [*_ids(rows), ColumnSql("label", rows.label), *columns]

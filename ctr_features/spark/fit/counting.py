@@ -9,13 +9,16 @@ from pyspark.sql import functions as F
 from ctr_features.features.base import Clicks, CountClicks, Counted, CountValues
 from ctr_features.model.lookups import MISSING
 from ctr_features.spark import sql
-from ctr_features.spark.sql.steps import Values
+from ctr_features.spark.sql.steps import Values, by_slot
+from ctr_features.spark.sql.tallies import own_figures
 
 _NOTES = -1  # their slot, which no step owns
 
 
 class ValueCounts(NamedTuple):
-    table: DataFrame  # slot, value, count, clicks and code, which is null for a value that is not kept
+    table: DataFrame  # with the columns of `values`
+    rare: DataFrame | None
+    kept: list[DataFrame]  # what has been persisted
     counted: dict[int, Counted]
     notes: list[tuple[str, int]]
     clicks: int
@@ -32,20 +35,29 @@ def _grouped(values: Values, keys: Sequence[str], are_lists: bool) -> DataFrame:
     return data.groupBy("position", "value").agg(F.count("*").alias("count"), F.sum("label").alias("clicks"))
 
 
-def _by_request(counts: DataFrame, keys: Sequence[str], settings: Sequence[tuple[str, dict[str, object]]]) -> DataFrame:
+def _by_request(counts: DataFrame, keys: Sequence[str], settings: Sequence[tuple[str, dict[str, int]]]) -> DataFrame:
     """A copy of a key's counts for each request on it, with the request's settings as columns."""
 
-    def struct(named: dict[str, object]) -> str:
-        return sql.call("named_struct", (f"'{name}', {value}" for name, value in named.items()))
+    def struct(named: dict[str, int]) -> str:
+        return sql.call(
+            "named_struct", (f"'{name}', {value}{'' if name == 'slot' else 'L'}" for name, value in named.items())
+        )
 
     requests = (sql.call("array", (struct(named) for other, named in settings if other == key)) for key in keys)
     return counts.selectExpr("*", f"inline({sql.call('array', requests)}[position])")
 
 
-def count_values(values: Values, by_slot: dict[int, CountValues], are_lists: bool, note: str | None) -> ValueCounts:
-    """`note` is one more text for each row, which is counted in the same pass."""
+def count_values(
+    values: Values,
+    wanted: dict[int, CountValues],
+    are_lists: bool,
+    note: str | None,
+    earlier: DataFrame | None,
+    keeps_rare: bool,
+) -> ValueCounts:
+    """`note` is one more text for each row, which is counted in the same pass. `earlier` are a parent model's rows."""
     text = values.__getitem__ if are_lists else values.text
-    requests = {slot: (text(request.input), request) for slot, request in by_slot.items()}
+    requests = {slot: (text(request.input), request) for slot, request in wanted.items()}
     if note:
         requests[_NOTES] = note, CountValues("", 1, 1, lists_values=True)
     keys = list(dict.fromkeys(key for key, _ in requests.values()))
@@ -54,8 +66,8 @@ def count_values(values: Values, by_slot: dict[int, CountValues], are_lists: boo
             key,
             {
                 "slot": slot,
-                "floor": f"{request.floor}L",
-                "frequent": f"{request.min_frequency}L",
+                "floor": request.floor,
+                "frequent": request.min_frequency,
                 "most": request.limit,
                 "reserved": int(request.reserves_missing),
                 "listed": request.most_listed,
@@ -70,18 +82,37 @@ def count_values(values: Values, by_slot: dict[int, CountValues], are_lists: boo
         unseen = f"SELECT explode(sequence(0, {len(keys) - 1})), '', 0L, 0L, 0"
         counts = counts.union(counts.sparkSession.sql(unseen))
     names = list(settings[0][1])
-    # Rare values collapse into one row before anything is sorted.
-    counts = _by_request(counts, keys, settings).withColumn(
-        "value", F.expr("IF(count >= floor OR value = '', value, NULL)")
+    counts = _by_request(counts, keys, settings).selectExpr(
+        *names, "value", "count", "clicks", "values", "NULL AS old_code"
     )
-    counts = counts.groupBy(*names, "value").agg(*(F.sum(name).alias(name) for name in ("count", "clicks", "values")))
+    if earlier:
+        own = [each for _, each in settings if each["slot"] != _NOTES]
+        by_name = (f"{by_slot({each['slot']: each[name] for each in own}, 'BIGINT')} AS {name}" for name in names[1:])
+        earlier = earlier.selectExpr("slot", *by_name, "value", "count", "clicks", "code")
+        earlier = earlier.selectExpr(
+            *names, "value", "count", "clicks", "sign(count)", "IF(code >= first_value, code, NULL)"
+        )
+        merges = {
+            "count": "sum(count)",
+            "clicks": "sum(clicks)",
+            "values": "IF(sum(count) > 0, 1, 0)",
+            "old_code": "min(old_code)",
+        }
+        counts = _aggregated(counts.union(earlier), [*names, "value"], **merges)
+    every_value = counts.persist() if keeps_rare else counts
+    # Rare values collapse into one row before anything is sorted.
+    counts = every_value.withColumn("value", F.expr("IF(count >= floor OR value = '', value, NULL)"))
+    sums = {name: f"sum({name})" for name in ("count", "clicks", "values")}
+    counts = _aggregated(counts, [*names, "value"], **sums, old_code="min(old_code)")
     # A slot is ranked in one task, and every later job would pay for the empty ones among a session's usual 200.
     counts = counts.repartition(min(len(requests), counts.sparkSession.sparkContext.defaultParallelism), "slot")
     ranked = counts.selectExpr(
         "*", "value IS NOT NULL AND count >= frequent AND (value <> '' OR reserved = 0) AS is_frequent"
     )
+    by_rank = "is_frequent DESC, old_code NULLS LAST, count DESC, value"  # so that no code changes
     ranked = ranked.selectExpr(
-        "*", "row_number() OVER (PARTITION BY slot ORDER BY is_frequent DESC, count DESC, value) AS rank"
+        "*",
+        f"row_number() OVER (PARTITION BY slot ORDER BY {by_rank}) AS rank",
     )
     code = sql.case(
         [
@@ -91,7 +122,7 @@ def count_values(values: Values, by_slot: dict[int, CountValues], are_lists: boo
         ]
     )
     table = ranked.selectExpr(
-        *("slot", "value", "count", "clicks", f"CAST({code} AS INT) AS code", "values"),
+        *("slot", "value", "count", "clicks", f"CAST({code} AS INT) AS code", "values", "floor", "reserved"),
         *("is_frequent AND rank <= most AS is_kept", "is_frequent AND rank <= listed AS is_listed"),
     ).persist()
     figures = {
@@ -101,18 +132,28 @@ def count_values(values: Values, by_slot: dict[int, CountValues], are_lists: boo
         "rare": "sum(IF(code IS NULL, count, 0))",
         "missing": "sum(IF(value = '', count, 0))",
         "listed": "collect_list(IF(is_listed, struct(code, value, count), NULL))",
+        "borderline": "sum(IF(code IS NOT NULL AND count = floor AND (value <> '' OR reserved = 0), count, 0))",
         "clicks": "sum(clicks)",
     }
     summaries = table.groupBy("slot").agg(*map(F.expr, figures.values())).collect()
     counted = {slot: Counted(slot, 0, 0, 0, 0, 0, []) for slot in requests}
-    for slot, *numbers, listed, _ in summaries:
-        counted[slot] = Counted(slot, *numbers, commonest=[(value, count) for _, value, count in sorted(listed)])  # type: ignore[misc]
+    for slot, *numbers, listed, borderline, _ in summaries:
+        commonest = [(value, count) for _, value, count in sorted(listed)]
+        counted[slot] = Counted._make([slot, *numbers, commonest, borderline])
     notes = counted.pop(_NOTES).commonest if note else []
-    return ValueCounts(table, counted, notes, summaries[0][-1] if summaries else 0)
+    clicks = next((summary[-1] for summary in summaries if summary.slot == _NOTES), 0)
+    if not keeps_rare:
+        return ValueCounts(table.where("code IS NOT NULL"), None, [table], counted, notes, clicks)
+    columns = "slot", "value", "count", "clicks", "CAST(NULL AS INT) AS code"
+    rare = every_value.where("count < floor AND value <> ''").selectExpr(*columns)
+    rare = rare.union(table.where("code IS NULL AND value IS NOT NULL AND count > 0").selectExpr(*columns))
+    return ValueCounts(table.where("code IS NOT NULL"), rare, [every_value, table], counted, notes, clicks)
 
 
-def count_clicks(values: Values, requests: dict[int, CountClicks]) -> tuple[DataFrame, int, list[Clicks]]:
-    """The rows of the `tallies` table, how many numbers each of its lists holds in all, and the answers."""
+def count_clicks(
+    values: Values, requests: dict[int, CountClicks], earlier: DataFrame | None, keeps_rare: bool
+) -> tuple[DataFrame, int, list[Clicks]]:
+    """The rows of the `tallies` table, with `is_kept`, the number of entries in the kept ones, and the answers."""
     rows, wanted = values.rows, list(requests.values())
     divisions = list(dict.fromkeys((request.part, request.identity) for request in wanted))
     own_division = [divisions.index((request.part, request.identity)) for request in wanted]
@@ -126,10 +167,20 @@ def count_clicks(values: Values, requests: dict[int, CountClicks]) -> tuple[Data
     arrays = [rows.frame.let(sql.call("array", each), "array") for each in (keys, parts, identities)]
     data = rows.frame.select(dict(zip(["label", "keys", "parts", "identities"], [rows.label, *arrays], strict=True)))
     data = data.selectExpr("posexplode(keys) AS (position, value)", "label", "parts", "identities").selectExpr(
-        *("position", "value", "label", f"CAST(parts[{division}] AS INT) AS part", f"identities[{division}] AS id")
+        *(
+            "position",
+            "value",
+            "1L AS count",
+            "label",
+            f"CAST(parts[{division}] AS INT) AS part",
+            f"identities[{division}] AS id",
+        )
     )
+    if earlier:
+        position = by_slot({slot: position for position, slot in enumerate(requests)})
+        data = data.union(own_figures(earlier).selectExpr(position, "value", "own_count", "own_clicks", "part", "NULL"))
     by_part = _aggregated(
-        data, ["position", "value", "part"], count="count(1)", clicks="sum(label)", low="min(id)", high="max(id)"
+        data, ["position", "value", "part"], count="sum(count)", clicks="sum(label)", low="min(id)", high="max(id)"
     )
     so_far = "OVER (PARTITION BY position, value ORDER BY part)"
     running = by_part.withColumn("tally", F.expr(f"struct(part, sum(count) {so_far} AS n, sum(clicks) {so_far} AS c)"))
@@ -141,12 +192,13 @@ def count_clicks(values: Values, requests: dict[int, CountClicks]) -> tuple[Data
         is_divided="min(low) < max(high)",
         is_mixed="sum(clicks) BETWEEN 1 AND sum(count) - 1",
     )
-    table = by_value.where(f"count >= {sql.integers(floors, 'BIGINT')}[position]").selectExpr(
-        *(f"{sql.integers(slots)}[position] AS slot", "value", "count", "is_divided", "is_mixed"),
+    by_value = by_value.withColumn("is_kept", F.expr(f"count >= {sql.integers(floors, 'BIGINT')}[position]"))
+    table = (by_value if keeps_rare else by_value.where("is_kept")).selectExpr(
+        *(f"{sql.integers(slots)}[position] AS slot", "value", "count", "is_kept", "is_divided", "is_mixed"),
         *("tally.part AS parts", "tally.n AS counts", "tally.c AS clicks"),
     )
     summaries = _aggregated(
-        table.persist(),
+        table.persist().where("is_kept"),
         ["slot"],
         size="sum(size(parts))",
         most="max(count)",

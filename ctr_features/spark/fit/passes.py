@@ -1,23 +1,26 @@
 """The passes of a fit, in Spark."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from ctr_features.features.base import Boost, Clicks, CountClicks, Counted, CountValues, Summarise, Summary
 from ctr_features.features.joins import JoinedTable
 from ctr_features.job.engine import TreeSample
+from ctr_features.job.repeats import DIGEST_MASK, HOUR, HourMark
 from ctr_features.job.storage import File
 from ctr_features.job.timelines import Start
+from ctr_features.model.cross_fitting import Digest
 from ctr_features.model.history import Span, Timeline
 from ctr_features.model.joins import joined_table_name, joined_table_names
 from ctr_features.model.model import Model, list_names
+from ctr_features.model.schema import Spec
 from ctr_features.model.steps import Step
 from ctr_features.model.tables import SCHEMAS, slots_in
-from ctr_features.recipe.recipe import Recipe
 from ctr_features.spark.fit import boosting
 from ctr_features.spark.fit.counting import count_clicks, count_values
 from ctr_features.spark.fit.joins import check_joined_rows, joined_rows
@@ -25,7 +28,7 @@ from ctr_features.spark.fit.summaries import summarise
 from ctr_features.spark.read.log import SparkLog
 from ctr_features.spark.read.scan_stats import RowCheck
 from ctr_features.spark.sql.rows import Rows
-from ctr_features.spark.sql.steps import Values, in_slots
+from ctr_features.spark.sql.steps import TableFrames, Values, in_slots
 from ctr_features.spark.tables import write_tables
 from ctr_features.spark.timelines import BlockRows, Timelines
 
@@ -35,20 +38,26 @@ class SparkPasses:
 
     def __init__(
         self,
-        recipe: Recipe,
+        spec: Spec,
         rows: Callable[[], Rows],
         in_blocks: Callable[[], BlockRows],
         row_check: RowCheck | None,
         note: Callable[[str], None],
     ) -> None:
-        self.recipe, self.rows, self.in_blocks, self.row_check, self.note = recipe, rows, in_blocks, row_check, note
+        self.spec, self.rows, self.in_blocks, self.row_check, self.note = spec, rows, in_blocks, row_check, note
         self._span: Span | None = None
         self._joined: dict[str, DataFrame] = {}
         self._table_parts: dict[str, list[DataFrame]] = defaultdict(list)
         self._totals: tuple[int, int] | None = None
+        self._earlier: dict[str, DataFrame] = {}
+        self._kept: list[DataFrame] = []
+
+    def go_on_from(self, parent: Model, tables: TableFrames) -> None:
+        self._earlier = dict(tables)
+        self._joined = {name: tables[name] for name in joined_table_names(parent.steps)}
 
     def count_values(self, steps: list[Step], requests: dict[int, CountValues]) -> dict[int, Counted]:
-        lists = list_names(self.recipe.columns, steps)
+        lists = list_names(self.spec.columns, steps)
         counted: dict[int, Counted] = {}
         for are_lists in False, True:
             batch = {slot: request for slot, request in requests.items() if (request.input in lists) == are_lists}
@@ -61,9 +70,17 @@ class SparkPasses:
         return self._totals
 
     def span(self) -> Span:
-        self._span = self.in_blocks().span(self.recipe.input.time or "")
+        self._span = self.in_blocks().span(self.spec.input.time or "")
         assert self._span
         return self._span
+
+    def hour_marks(self, digest: Digest) -> list[HourMark]:
+        values, time = Values(self._rows([], []), self.spec.columns, [digest], {}), self.spec.input.time
+        columns = {"hour": f"floor({values[time]} / {HOUR}D)" if time else "0L", "digest": values[digest.name]}
+        marks = (
+            values.rows.frame.select(columns).groupBy("hour").agg(F.count("*"), F.expr(f"sum(digest & {DIGEST_MASK})"))
+        )
+        return [HourMark(*each) for each in marks.collect()]
 
     def add_table(self, table: JoinedTable, log: SparkLog) -> None:
         self.add_rows(table, joined_rows(table, log.rows()).persist(), log.source)
@@ -75,12 +92,16 @@ class SparkPasses:
 
     def summarise(self, steps: list[Step], requests: Sequence[Summarise], rows: int) -> list[Summary]:
         values = self._values(self._rows(steps, [request.input for request in requests]), steps)
-        return summarise(values, requests, rows, self.recipe.seed)
+        return summarise(values, requests, rows, self.spec.seed)
 
     def count_clicks(self, steps: list[Step], requests: dict[int, CountClicks]) -> tuple[list[Clicks], int]:
         rows = self._rows(steps, [request.input for request in requests.values()])
-        table, size, answers = count_clicks(self._values(rows, steps), requests)
-        self._table_parts["tallies"].append(table)
+        earlier = self._earlier_rows("tallies", requests)
+        table, size, answers = count_clicks(self._values(rows, steps), requests, earlier, self.spec.updatable)
+        self._kept.append(table)
+        self._table_parts["tallies"].append(table.where("is_kept"))
+        if self.spec.updatable:
+            self._table_parts["rare_tallies"].append(table.where("NOT is_kept"))
         return answers, size
 
     def train(self, steps: list[Step], request: Boost, sample: TreeSample) -> tuple[Any, int]:
@@ -92,47 +113,60 @@ class SparkPasses:
         tables = {name: self._joined[name].drop("spelled") for name in joined_table_names(steps)}
         for name, parts in self._table_parts.items():
             if slots := slots_in(name, steps):
-                table = reduce(DataFrame.union, parts).where("code IS NOT NULL" if name == "values" else "true")
-                tables[name] = in_slots(table, slots).select(*SCHEMAS[name])
+                tables[name] = in_slots(reduce(DataFrame.union, (part.select(*SCHEMAS[name]) for part in parts)), slots)
         return tables
 
     def saved_tables(self, model: Model) -> dict[str, DataFrame]:
         tables = self.tables(model.steps)
         if model.span:
-            tables |= Timelines(model, model.steps, tables).saved_tables(self.in_blocks(), model.span.last)
+            timelines = Timelines(model, model.steps, self._earlier | tables)
+            tables |= timelines.saved_tables(self.in_blocks(), self._start, model.span.last)
         return tables
 
     def write_tables(self, model: Model, folder: str) -> dict[str, list[File]]:
         return write_tables(self.saved_tables(model), folder)
 
     def release(self) -> None:
-        for parts in (*self._table_parts.values(), self._joined.values()):
-            for part in parts:
-                part.unpersist()
+        for kept in reversed([*self._kept, *self._joined.values()]):
+            kept.unpersist()
+
+    @property
+    def _start(self) -> Start:
+        return Start(has_saved=bool(self._earlier))
+
+    def _earlier_rows(self, table: str, slots: Iterable[int]) -> DataFrame | None:
+        if not (slots and table in self._earlier):
+            return None
+        return in_slots(self._earlier[table].union(self._earlier[f"rare_{table}"]), slots)
 
     def _rows(self, steps: list[Step], wanted: Sequence[str]) -> Rows:
         """The training rows, with their history if the wanted values need it."""
         if not self._span:
             return self.rows()
-        part, timelines = self.in_blocks(), Timelines(self.recipe, steps, self.tables(steps))
+        part, timelines = self.in_blocks(), Timelines(self.spec, steps, self._earlier | self.tables(steps))
         needs_history = timelines.are_behind(wanted)
         if needs_history and not all(part.has(step) for step in steps if isinstance(step, Timeline)):
-            timelines.follow([part], Start())
+            timelines.follow([part], self._start)
             part.keep_history()
         return part.rows(needs_history)
 
     def _values(self, rows: Rows, steps: list[Step]) -> Values:
-        return Values(rows, self.recipe.columns, steps, self.tables(steps))
+        return Values(rows, self.spec.columns, steps, self.tables(steps))
 
     def _count(self, steps: list[Step], requests: dict[int, CountValues], are_lists: bool) -> dict[int, Counted]:
         check, self.row_check = self.row_check, None
         note = check.note if check else None if self._totals else "'row'"
         rows = check.rows if check else self._rows(steps, [request.input for request in requests.values()])
-        counts = count_values(self._values(rows, steps), requests, are_lists, note)
+        earlier = self._earlier_rows("values", requests)
+        counts = count_values(self._values(rows, steps), requests, are_lists, note, earlier, self.spec.updatable)
+        self._kept += counts.kept
         if check and not check.accept(counts.notes):
-            counts.table.unpersist()
+            for kept in reversed(counts.kept):
+                kept.unpersist()
             return self._count(steps, requests, are_lists)
         self._table_parts["values"].append(counts.table)
+        if counts.rare:
+            self._table_parts["rare_values"].append(counts.rare)
         if note:
             self._totals = sum(rows for _, rows in counts.notes), counts.clicks
         return counts.counted

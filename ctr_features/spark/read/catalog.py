@@ -6,7 +6,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from ctr_features.errors import FeatureError
+from ctr_features.errors import NoInput
 from ctr_features.job.storage import File
 from ctr_features.model.schema import Spec
 from ctr_features.spark.parts import write_parts
@@ -21,7 +21,7 @@ def open_table(spark: SparkSession, name: str) -> DataFrame:
     try:
         return spark.table(name)
     except AnalysisException:
-        raise FeatureError(f"The catalog has no table {name!r}. Write it as table:database.name.") from None
+        raise NoInput(f"The catalog has no table {name!r}. Write it as table:database.name.") from None
 
 
 def repeatable_definition(spark: SparkSession, name: str) -> list[str] | None:

@@ -18,6 +18,7 @@ from ctr_features.model.steps import Coded, LogSquared
 from ctr_features.spark import sql
 from ctr_features.spark.sql.pairs import PAIRS, summed, token_sql, tokens_sql
 from ctr_features.spark.sql.rows import Rows
+from ctr_features.spark.sql.searching import last_at_most
 from ctr_features.spark.sql.steps import TableFrames, Values, by_slot, in_slots, table_key
 
 _MOST_LITERAL_TOKENS = 4096
@@ -77,6 +78,8 @@ class Fields:
 
     def _code_index(self, field: Field, code: str) -> str:
         step = self.model.coded_step(field)
+        if field.stretches:
+            return _stretched(code, {0: field}, "0")
         if field.indexing == "dense" or step is None:
             return f"CAST({code} + {field.offset} AS INT)"
         known = field.hashed_codes
@@ -122,6 +125,8 @@ class _EntryTable:
     def _build(self) -> DataFrame:
         some_field = next(iter(self.members.values())).field
         entry = f"code + {self._each('field.offset')}"
+        if any(member.field.stretches for member in self.members.values()):
+            entry = _stretched("code", {slot: member.field for slot, member in self.members.items()}, "slot")
         if some_field.indexing != "dense":
             is_folded = f"code >= {self._each('step.codes.first_folded')} AND code < {self._each('step.first_value')}"
             ending = f"IF({is_folded}, concat('less', count), concat('-', value))"
@@ -134,6 +139,29 @@ class _EntryTable:
 
     def _each(self, attribute: str) -> str:
         return by_slot({slot: attrgetter(attribute)(member) for slot, member in self.members.items()})
+
+
+def kept_indices(model: Model, tables: TableFrames, group: str) -> DataFrame | None:
+    """The `index` of each value that a hashed group's dictionaries keep. None if it has no dictionary."""
+    steps = [(field, model.coded_step(field)) for field in model.fields if field.group == group]
+    if not (members := {step.slot: (field, step) for field, step in steps if isinstance(step, Dictionary)}):
+        return None
+    first_value = by_slot({slot: step.first_value for slot, (_, step) in members.items()})
+    name = by_slot({slot: field.name for slot, (field, _) in members.items()})
+    index = _hashed(f"concat({name}, '-', value)", steps[0][0])
+    return in_slots(tables["values"], members).where(f"code >= {first_value}").selectExpr(f"{index} AS index")
+
+
+def _stretched(code: str, fields: dict[int, Field], which: str) -> str:
+    """`Field.code_index`, where updates have added stretches. `which` picks one of the fields."""
+    stretches = [
+        ((number << 32) + first, index - first)
+        for number, field in sorted(fields.items())
+        for first, index in ([0, field.offset], *field.stretches)
+    ]
+    firsts, shifts = (sql.integers(each, "BIGINT") for each in zip(*stretches, strict=True))
+    place = last_at_most(firsts, f"{which} * {2**32}L + {code}", len(stretches))
+    return f"CAST({code} + get({shifts}, {place}) AS INT)"
 
 
 def _by_code(array: str, length: int, step: Coded, code: str, otherwise: str) -> str:

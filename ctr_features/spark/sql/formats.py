@@ -101,14 +101,13 @@ def _vector(row: Fields, fields: list[Field], shift: int = 0) -> tuple[str, str]
 
     `shift` is added to those indices alone.
     """
-    frame, is_dense = row.frame, fields[0].indexing == "dense"  # then the ranges are in order, and do not overlap
+    frame, is_sorted = row.frame, all(field.is_in_order for field in fields)
     if any(field.has_values for field in fields):
         pairs = sql.call("concat", map(row.pairs, fields))
-        is_sorted = is_dense and not any(field.length for field in fields)
         return frame.let(pairs, PAIRS) if is_sorted else summed(frame, pairs), "array(0)"
     # Spark sorts faster when it knows that nothing is null.
     indices = sql.call("array", (f"coalesce({row.index(field)} + {shift}, 0)" for field in fields))
-    if is_dense:
+    if is_sorted:
         return f"CAST(NULL AS {PAIRS})", indices
     indices = frame.let(f"sort_array({indices})", "array<int>")
     gaps = [f"{indices}[{k}] - {indices}[{k - 1}]" for k in range(1, len(fields))]

@@ -9,8 +9,7 @@ from ctr_features import limits
 from ctr_features.model.joins import Join
 from ctr_features.spark import sql
 from ctr_features.spark.plan.frame import Frame
-
-_STRIDES = sql.integers(2**power for power in reversed(range(limits.VERSIONS.bit_length())))
+from ctr_features.spark.sql.searching import last_at_most
 
 
 def joined_row(frame: Frame, step: Join, table: DataFrame, key: str, time: str) -> str:
@@ -22,8 +21,7 @@ def joined_row(frame: Frame, step: Join, table: DataFrame, key: str, time: str) 
             cache(lambda: table.groupBy("key").agg(F.expr("sort_array(collect_list(valid_from))"))),
             "array<bigint>",
         )
-        is_begun = f"last + stride < size({starts}) AND get({starts}, last + stride) <= {time}"
-        searched = f"aggregate({_STRIDES}, -1, (last, stride) -> IF({is_begun}, last + stride, last))"
+        searched = last_at_most(starts, time, limits.VERSIONS)
         newest = f"get({starts}, size({starts}) - 1)"
         start = frame.let(f"IF({newest} > {time}, get({starts}, {searched}), {newest})", "bigint")
         key, own_key = f"xxhash64({key}, {start})", "xxhash64(key, valid_from)"

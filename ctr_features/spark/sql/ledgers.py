@@ -55,7 +55,10 @@ def answers(
         clicks = [_last(step, _clicks(each), [BLOCK]) for each in (own, *others)]
         return _last_clicks(step, _union([*clicks, *saved], ["key", "tick", "time", "item"]), questions, tasks)
     assert isinstance(step, Totals)
-    entries, columns = [_totals(each, [BLOCK]) for each in (own, *others)], ["key", "tick", *MERGES]
+    entries, columns = (
+        [_merged(each, [BLOCK, "key", "tick"], _OF_A_ROW) for each in (own, *others)],
+        ["key", "tick", *MERGES],
+    )
     # Where a row's tick is its cut-off, its entry is its question too.
     asking = entries.pop(0) if step.tick == step.every and not step.delay else questions
     if silent := [*entries, *saved]:
@@ -68,19 +71,22 @@ def answers(
     return found.where(f"{BLOCK} IS NOT NULL")
 
 
-def saved_entries(step: Timeline, rows: DataFrame, newest: int) -> DataFrame:
-    """The step's rows in the model's table, from some `events`."""
+def saved_entries(step: Timeline, rows: DataFrame, saved: Sequence[DataFrame], newest: int) -> DataFrame:
+    """The step's rows in the model's table, from some `events` and any earlier entries."""
     if (tick := step.last_merged_tick(newest)) is not None:
-        rows = rows.withColumn("tick", F.expr(f"greatest(tick, {tick}L)"))
+        rows, *saved = (each.withColumn("tick", F.expr(f"greatest(tick, {tick}L)")) for each in (rows, *saved))
     if isinstance(step, LastClicks):
-        entries = _last(step, _last(step, _clicks(rows), [BLOCK]), [])
-        return entries.selectExpr(f"{step.slot} AS slot", "key", "tick", "time", "item")
-    return _totals(rows, []).selectExpr(f"{step.slot} AS slot", "*")
+        entries = _last(
+            step, _union([_last(step, _clicks(rows), [BLOCK]), *saved], ["key", "tick", "time", "item"]), []
+        )
+    else:
+        own = rows.selectExpr("key", "tick", *(f"{_OF_A_ROW[name]} AS {name}" for name in MERGES))
+        entries = _merged(_union([own, *saved], own.columns), ["key", "tick"], {name: name for name in MERGES})
+    return entries.selectExpr(f"{step.slot} AS slot", "*")
 
 
-def _totals(rows: DataFrame, within: list[str]) -> DataFrame:
-    figures = (F.expr(f"{how}({_OF_A_ROW[name]}) AS {name}") for name, how in MERGES.items())
-    return rows.groupBy(*within, "key", "tick").agg(*figures)
+def _merged(rows: DataFrame, keys: list[str], figures: dict[str, str]) -> DataFrame:
+    return rows.groupBy(*keys).agg(*(F.expr(f"{how}({figures[name]}) AS {name}") for name, how in MERGES.items()))
 
 
 def _before(name: str, ticks_back: int) -> str:

@@ -142,10 +142,10 @@ def table_key(slot: str = "slot", digest: str = "xxhash64(value)") -> str:
     return f"({digest} ^ {slot})"
 
 
-def by_slot(constants: Mapping[int, str | int]) -> str:
+def by_slot(constants: Mapping[int, str | int], kind: str = "INT") -> str:
     """A constant that depends on a table row's slot."""
     listed = [constants.get(slot, 0) for slot in range(max(constants) + 1)]
-    array = sql.texts(list(map(str, listed))) if isinstance(listed[-1], str) else sql.integers(map(int, listed))
+    array = sql.texts(list(map(str, listed))) if isinstance(listed[-1], str) else sql.integers(map(int, listed), kind)
     return f"{array}[slot]"
 
 

@@ -24,6 +24,15 @@ def entries(table: DataFrame, key: str, folds: int) -> DataFrame:
     return table.selectExpr("*", f"{places} AS places").selectExpr(key, entry)
 
 
+def own_figures(table: DataFrame) -> DataFrame:
+    """A row for each value and `part`, with that part's `own_count` and `own_clicks` beside the table's columns."""
+    own = (
+        f"{name}[k] - coalesce(get({name}, k - 1), 0) AS own_{alias}"
+        for name, alias in (("counts", "count"), ("clicks", "clicks"))
+    )
+    return table.selectExpr("*", "posexplode(parts) AS (k, part)").selectExpr("*", *own)
+
+
 def literal_entry(tally: Tally, folds: int) -> str:
     lists = zip(*map(tally.seen_from, range(folds)), strict=True)
     return sql.integers((number for numbers in lists for number in numbers), "BIGINT")

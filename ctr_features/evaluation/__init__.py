@@ -1,0 +1,1 @@
+"""`ctr-features evaluate`: what each feature of a run is worth to a linear model."""
