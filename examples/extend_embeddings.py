@@ -1,6 +1,6 @@
 """Carries a trained model over an update, by adding rows to its embedding tables.
 
-The model is the smallest that has embeddings: one weight for each index of each field. Each run goes on from the weights
+The model is the smallest that has embeddings: a weight for each index of each field. Each run goes on from the weights
 of the day before, and trains on the new day's `indices` output. In PyTorch, extend `nn.Embedding.weight` the same way.
 
 python examples/extend_embeddings.py OUTPUT WEIGHTS.npz

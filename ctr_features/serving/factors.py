@@ -47,6 +47,15 @@ class Factor:
         is_text = isinstance(self.distinct, pa.Array)
         return self.distinct if is_text else pa.array(list(map(as_text, self.listed())), pa.string())
 
+    def listed_texts(self) -> Sequence[str]:
+        """The same as Python's own."""
+        listed = self.listed()
+        return listed if self.are_texts() else list(map(as_text, listed))
+
+    def are_texts(self) -> bool:
+        """Of a column's or a step's values. Where those are texts, a missing one is too."""
+        return isinstance(self.distinct, pa.Array) or (len(self.distinct) > 0 and type(self.distinct[0]) is str)
+
     def numbers(self) -> np.ndarray:
         """The distinct values as floats, with NaN for a missing one."""
         if self.known_numbers is None:

@@ -78,8 +78,10 @@ class FieldEncoder:
             firsts, indices = np.array([[0, self.field.offset], *stretches]).T
             return codes + (indices - firsts).take(firsts.searchsorted(codes, "right") - 1)
         known = self._known_indices
-        indices = np.where((codes >= 0) & (codes < len(known)), known.take(codes, mode="clip"), -1)
-        if len(new := np.flatnonzero(indices < 0)):
+        indices = known.take(codes, mode="clip")
+        if not isinstance(self.step, Dictionary):  # all of whose codes are in range
+            indices[(codes < 0) | (codes >= len(known))] = -1
+        if len(new := (indices < 0).nonzero()[0]):
             if isinstance(self.step, Dictionary):
                 texts = self._kept.take(codes[new] - self.step.first_value).tolist()
                 indices[new] = known[codes[new]] = self.field.key_indices(texts)

@@ -37,7 +37,7 @@ class BatchForest:
                 )
         self._codes = np.array([each + [0] * (tree_bits - len(each)) for each in codes], np.uint16)
         self._tree_starts = np.arange(trees) * tree_bits
-        self._thresholds = {position: np.array(each.thresholds) for position, each in self._inputs.items()}
+        self._thresholds = {position: np.append(each.thresholds, np.nan) for position, each in self._inputs.items()}
 
     def __call__(self, inputs: Sequence[Factor | float | None]) -> np.ndarray:
         """The leaf codes, by tree and then by row. An input that is the same in every row may be a plain value."""
@@ -62,11 +62,8 @@ class BatchForest:
         for position in table.positions:
             (thresholds, masks), values = self._inputs[position], inputs[position]
             if isinstance(values, Factor):
-                numbers = values.numbers()
-                places = np.where(
-                    np.isnan(numbers), len(masks) - 1, self._thresholds[position].searchsorted(numbers, "right")
-                )
-                reached: Any = places.astype(np.int32).take(values.codes, mode="clip")
+                # NaN sorts last, and so reaches one more than the greatest threshold: the mask of a missing value.
+                reached: Any = self._thresholds[position].searchsorted(values.numbers(), "right").take(values.codes)
             else:
                 reached = len(masks) - 1 if values is None else bisect_right(thresholds, values + 0.0)
             picks = picks * len(masks) + reached

@@ -5,12 +5,11 @@ a batch's fixed costs, so their cells are read one by one, and only the costly s
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from itertools import repeat
+from itertools import count, repeat
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from ctr_features.errors import FeatureError
 from ctr_features.logs.names import is_inside
@@ -19,10 +18,12 @@ from ctr_features.model.fields import Pair
 from ctr_features.model.forest import Forest, Leaf
 from ctr_features.model.history import Figure, Rate, Since, Timeline
 from ctr_features.model.joins import Join, Joined
+from ctr_features.model.lookups import Dictionary
 from ctr_features.model.model import ancestors
 from ctr_features.model.schema import fold_name
-from ctr_features.model.steps import Bins, Function, Step
-from ctr_features.serving.batches import Columns, row_by_row
+from ctr_features.model.steps import Bins, Flag, Function, Step
+from ctr_features.serving.batches import Columns, good_values
+from ctr_features.serving.cells import distinct_cells, read_each
 from ctr_features.serving.factors import Factor
 from ctr_features.serving.layouts import FieldLayout
 from ctr_features.serving.pairs import Pairs
@@ -30,7 +31,8 @@ from ctr_features.serving.programs import Program
 from ctr_features.serving.steps import Steps
 
 Encoded = tuple[Pair, ...] | Pairs  # a field's pairs, which all the candidates share, or each one's own
-_ON_ARRAYS = Bins, CrossFitted, Digest, Figure, Join, Joined, Leaf, Rate, Since, Timeline
+_EQUAL_ONLY_IF_SAME = frozenset({str, int, type(None)})  # as 1, 1.0 and True are equal, and may be read otherwise
+_ON_ARRAYS = Bins, CrossFitted, Dictionary, Digest, Figure, Flag, Join, Joined, Leaf, Rate, Since, Timeline
 
 
 class Candidates:
@@ -55,7 +57,7 @@ class Candidates:
         given = self._given
         if isinstance(given, Mapping):
             if name in given:
-                return given[name].to_pylist() if isinstance(given[name], pa.Array) else given[name]
+                return given[name] if isinstance(given[name], list) else distinct_cells(given[name]).expanded()
             return Columns(
                 [dict(zip(given, row, strict=True)) for row in zip(*given.values(), strict=True)], []
             ).raw_cells(name)
@@ -92,7 +94,7 @@ class RankingPlan:
         found, rows = self._context(context, self._context_calls), np.arange(candidates.size)
         values: dict[str, Any] = dict(zip(self._shared, found, strict=False))  # and a `Factor` for each that varies
         for name, read in self._readers.items():
-            values[name] = Factor(rows, row_by_row(read, candidates.cells(name)))
+            values[name] = good_values(read_each(_distinct(candidates.cells(name), rows), read))
         for step in self._own_steps:
             values[step.name] = self._computed(step, [values[name] for name in step.inputs], rows)
         fields: list[Encoded] = found[len(self._shared) :]
@@ -110,6 +112,13 @@ class RankingPlan:
             return first.map(function)
         lists = (each.expanded() if isinstance(each, Factor) else repeat(each) for each in inputs)
         return Factor(rows, list(map(function, *lists)))
+
+
+def _distinct(cells: Sequence[Any], rows: np.ndarray) -> Factor:
+    if not _EQUAL_ONLY_IF_SAME.issuperset(map(type, cells)):
+        return Factor(rows, cells)
+    codes = dict(zip(dict.fromkeys(cells), count()))
+    return Factor(np.fromiter(map(codes.__getitem__, cells), np.intp, len(cells)), list(codes))
 
 
 def _factor(value: Any, rows: np.ndarray) -> Factor:

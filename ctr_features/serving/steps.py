@@ -134,7 +134,7 @@ def _(step: Dictionary, steps: Steps) -> BatchFunction:
     get = steps.tables.entries(step).get
 
     def codes(inputs: Sequence[Factor]) -> Factor:
-        texts = inputs[0].texts().tolist()
+        texts = inputs[0].listed_texts()
         return Factor(inputs[0].codes, np.fromiter(map(get, texts, repeat(RARE)), np.int32, len(texts)))
 
     return codes
@@ -144,9 +144,11 @@ def _(step: Dictionary, steps: Steps) -> BatchFunction:
 def _(step: Flag, steps: Steps) -> BatchFunction:
     def flags(inputs: Sequence[Factor]) -> Factor:
         [values] = inputs
-        if not isinstance(values.distinct, pa.Array):
-            return values.map(steps.function(step.name))
-        return Factor(values.codes, pc.equal(values.distinct, step.value).cast(pa.int8()).to_numpy())
+        if isinstance(values.distinct, pa.Array):
+            return Factor(values.codes, pc.equal(values.distinct, step.value).cast(pa.int8()).to_numpy())
+        if values.are_texts():
+            return Factor(values.codes, np.frombuffer(bytes(map(step.value.__eq__, values.distinct)), np.int8))
+        return values.map(steps.function(step.name))
 
     return flags
 
