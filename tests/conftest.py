@@ -23,7 +23,8 @@ def spark(tmp_path_factory):
     warehouse = tmp_path_factory.mktemp("warehouse")
     before = dict(os.environ)
     # Two cores give several partitions. The zone is far from UTC, so that any use of it shows.
-    os.environ["PYSPARK_SUBMIT_ARGS"] = f"--master local[2] --conf spark.sql.warehouse.dir={warehouse} pyspark-shell"
+    chosen = f"--conf spark.sql.warehouse.dir={warehouse} --conf spark.sql.reflect.allowList=nothing"
+    os.environ["PYSPARK_SUBMIT_ARGS"] = f"--master local[2] {chosen} pyspark-shell"
     os.environ["SPARK_SUBMIT_OPTS"] = "-Duser.timezone=Asia/Kathmandu"
     session = start_session(Options(output="", inputs={"train": ["a long run"]}))
     for name in "PYSPARK_SUBMIT_ARGS", "SPARK_SUBMIT_OPTS":  # processes that tests start must not inherit them

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
 
 from benchmarks.logs import WIDE_RECIPE
@@ -73,6 +74,11 @@ def test_generated_methods_fit_the_jit(run, tmp_path, hot_plans, compiler_log, n
     encoding = operators(hot_plans[-1])
     assert not [operator for operator in encoding if re.search("Python|Arrow|Pandas|RDD|Shuffle|Sort", operator)]
     assert encoding.count("BroadcastExchangeExec") <= 4  # one for each kind of look-up, however many columns
+
+
+def test_the_whole_suite_runs_without_reflect(spark):
+    with pytest.raises(AnalysisException, match="allowList"):
+        spark.sql("SELECT reflect('java.lang.String', 'valueOf', 0)")
 
 
 def test_the_guard_can_fail(run, tmp_path, hot_plans, compiler_log, monkeypatch):

@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 
+import psutil
 import pytest
 from botocore.loaders import Loader
 from botocore.model import ServiceModel
@@ -15,6 +16,8 @@ from google.cloud import dataproc_v1
 from ctr_features import FeatureError
 from ctr_features.cli.submit import commands
 from ctr_features.launch import java
+from ctr_features.launch.class_sharing import spark_home
+from ctr_features.launch.local import memory_bytes
 from ctr_features.launch.package import build_zip
 from tests.helpers import ROOT
 
@@ -69,13 +72,15 @@ def test_emr():
 
 
 def test_emr_serverless():
-    uploads, command = planned("emr-serverless", "--cluster", "00abc", "--role", ROLE)
+    uploads, command = planned("emr-serverless", "--cluster", "00abc", "--role", ROLE, "--hours=30")
     driver, given = json.loads(command[-1]), flags(command[:-1])
     request = {
         "applicationId": given["application-id"],
         "executionRoleArn": given["execution-role-arn"],
         "name": given["name"],
+        "executionTimeoutMinutes": int(given["execution-timeout-minutes"]),
     }
+    assert request["executionTimeoutMinutes"] == 1800
     check_request("emr-serverless", "StartJobRun", request | {"clientToken": "made by the CLI", "jobDriver": driver})
     assert driver["sparkSubmit"]["entryPointArguments"] == AWKWARD and driver["sparkSubmit"]["entryPoint"] in uploads
     check_properties(conf_values(shlex.split(driver["sparkSubmit"]["sparkSubmitParameters"])))
@@ -106,10 +111,18 @@ def test_dataproc():
         *job["python_file_uris"],
     } == set(uploads)
     check_properties(request.job.pyspark_job.properties)
+    assert properties["spark.driver.maxResultSize"] == "0" and not any("Overhead" in key for key in properties)
 
 
 def test_dataproc_serverless():
-    _, command = planned("dataproc-serverless", "--role", "a@b.example", "--image", "registry.example/xgboost")
+    _, command = planned(
+        "dataproc-serverless",
+        "--role",
+        "a@b.example",
+        "--image",
+        "registry.example/xgboost",
+        "--platform-flag=--subnet=private",
+    )
     job, properties, given = gcloud_request(command)
     batch = dataproc_v1.Batch(
         pyspark_batch=job,
@@ -118,8 +131,11 @@ def test_dataproc_serverless():
             "container_image": given.pop("container-image"),
             "properties": properties,
         },
-        environment_config={"execution_config": {"service_account": given.pop("service-account")}},
+        environment_config={
+            "execution_config": {"service_account": given.pop("service-account"), "subnetwork_uri": given.pop("subnet")}
+        },
     )
+    assert given.pop("ttl") == "24h"
     assert list(batch.pyspark_batch.args) == AWKWARD and given == {"region": "r-1"}
     assert not [key for key in properties if "yarn" in key or "shuffle" in key or key == "spark.master"]
     check_properties(batch.runtime_config.properties)
@@ -140,6 +156,41 @@ def test_a_recipe_file_is_staged_and_only_trees_fix_the_executors(small):
     )
     assert [upload[-1] for upload in uploads if upload[-2] == str(small.recipe)] == command[-1:]
     assert "dynamicAllocation" not in " ".join(command)
+
+
+def test_an_update_is_submitted_like_any_job():
+    job = ["update", "--model", "s3://b/monday", "--train", "s3://b/log", "--output", "s3://b/tuesday"]
+    (*uploads, command), _ = commands(["--target=emr", "--cluster=j-1", "--staging=b", *job, "--table=ads=s3://b/ads"])
+    assert (
+        str(ROOT / "spark_jobs/update.py") in [upload[-2] for upload in uploads]
+        and "dynamicAllocation" not in command[-1]
+    )
+    with pytest.raises(FeatureError, match="ads.csv is a path on this machine"):
+        commands(["--target=emr", "--cluster=j-1", "--staging=b", *job, "--table=ads=ads.csv"])
+
+
+def test_the_heap_follows_a_containers_limit(tmp_path):
+    (tmp_path / "memory.max").write_text("max\n")
+    assert memory_bytes(tmp_path) == psutil.virtual_memory().total
+    (tmp_path / "memory.max").write_text(f"{2**29}\n")
+    assert memory_bytes(tmp_path) == 2**29
+
+
+@pytest.mark.only_on("spark")
+def test_an_old_xgboost_is_refused_before_any_work(run, small, monkeypatch, capfd):
+    monkeypatch.setattr("xgboost.__version__", "2.1.4")
+    with pytest.raises(FeatureError, match="XGBoost 2.1.4 cannot train.*xgboost-cpu>=3"):
+        run("run", "--recipe", small.recipe, "--train", small.log, "--set=trees.count=2")
+    assert "count" not in capfd.readouterr().err
+
+
+@pytest.mark.only_on("spark")
+@pytest.mark.parametrize(("scheme", "remedy"), [("s3", "hadoop-aws"), ("s3a", "hadoop-aws"), ("gs", "gcs-connector")])
+def test_a_missing_connector_is_named(run, small, scheme, remedy):
+    if any(spark_home().glob("jars/*aws*")) or any(spark_home().glob("jars/*gc[sp]*")):
+        pytest.skip("this Spark has a connector, and would reach for the network")
+    with pytest.raises(FeatureError, match=remedy):
+        run("run", "--recipe", small.recipe, "--train", f"{scheme}://no-bucket/log")
 
 
 def test_a_missing_flag_is_named():

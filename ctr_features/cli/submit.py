@@ -47,6 +47,12 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--dry-run", action="store_true", help="print the commands, and run none")
     parser.add_argument("--executors", type=int, metavar="N", help="how many to ask for")
     parser.add_argument("--conf", action="append", default=[], metavar="KEY=VALUE", help="a Spark setting, over conf/")
+    parser.add_argument(
+        "--hours", type=int, default=24, metavar="N", help="when a serverless job is ended (default: 24)"
+    )
+    parser.add_argument(
+        "--platform-flag", action="append", default=[], metavar="=--FLAG=VALUE", help="passed on to aws or gcloud"
+    )
     for flag, meaning in _FLAGS.items():
         parser.add_argument(f"--{flag}", help=meaning)
     return parser
@@ -64,6 +70,10 @@ def commands(argv: Sequence[str]) -> tuple[list[Command], bool]:
         parser.error(f"{job!r} is not a job. Choose from {', '.join(JOBS)}")
     if bad := [setting for setting in given.conf if "=" not in setting]:
         parser.error(f"--conf {bad[0]} must look like spark.executor.memory=8g")
+    if given.hours < 1:
+        parser.error("--hours must be 1 or more")
+    if given.platform_flag and given.target == "local":
+        parser.error("--platform-flag is for a cloud's --target. For a Spark setting, use --conf")
     job_parser = arguments.parser()
     job_recipe = job if job in built_in_names() else None
     run = arguments.run_options(
@@ -81,7 +91,18 @@ def commands(argv: Sequence[str]) -> tuple[list[Command], bool]:
     overrides |= {"spark.executor.instances": str(given.executors)} if given.executors else {}
     script, package = CHECKOUT / "spark_jobs" / f"{job}.py", build_zip(CHECKOUT / "build")
     flags = {flag: getattr(given, flag) for flag in _FLAGS}
-    submission = Submission(given.target, script, package, job_arguments, {}, overrides, recipe_file, flags)
+    submission = Submission(
+        given.target,
+        script,
+        package,
+        job_arguments,
+        {},
+        overrides,
+        recipe_file,
+        flags,
+        given.hours,
+        given.platform_flag,
+    )
     if given.target == "local":
         return [_spark_submit(submission, given.master or "local[*]", run, trains_trees)], given.dry_run
     if given.master:

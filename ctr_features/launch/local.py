@@ -43,7 +43,7 @@ def local_settings(run: Options, chosen: Mapping[str, str]) -> dict[str, str]:
     use_java()
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-    megabytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
+    megabytes = memory_bytes() >> 20
     usual = f"{min(megabytes // 2, max(4096, 1024 * (os.cpu_count() or 1)))}m"
     memory = chosen.get("spark.driver.memory") or os.environ.get("SPARK_DRIVER_MEMORY", usual)
     options = [*_JVM_OPTIONS, *class_sharing_options()]
@@ -57,6 +57,13 @@ def local_settings(run: Options, chosen: Mapping[str, str]) -> dict[str, str]:
         "spark.driver.memory": memory,
         "spark.driver.extraJavaOptions": " ".join(options),
     }
+
+
+def memory_bytes(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
+    """The machine's memory, or its container's limit if that is less."""
+    files = cgroups / "memory.max", cgroups / "memory/memory.limit_in_bytes"  # of cgroup versions 2 and 1
+    limits = [int(text) for file in files if file.is_file() and (text := file.read_text().strip()).isdigit()]
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *limits])
 
 
 def _is_small(run: Options) -> bool:

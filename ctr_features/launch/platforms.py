@@ -22,6 +22,8 @@ class Submission:
     overrides: dict[str, str]  # from the command line
     recipe: Path | None  # a local file, which must be staged
     flags: dict[str, str | None]
+    hours: int = 0  # after which a serverless job is ended
+    platform_flags: list[str] = field(default_factory=list)
     uploads: list[Command] = field(default_factory=list)
 
     def need(self, flag: str) -> str:
@@ -73,7 +75,7 @@ def emr(job: Submission) -> Command:
         *job.optional("region"),
         *job.optional("role", "execution-role-arn"),
     ]
-    return ["aws", "emr", "add-steps", *flags, "--steps", steps]
+    return ["aws", "emr", "add-steps", *flags, *job.platform_flags, "--steps", steps]
 
 
 def emr_serverless(job: Submission) -> Command:
@@ -93,6 +95,8 @@ def emr_serverless(job: Submission) -> Command:
         f"--application-id={job.need('cluster')}",
         f"--execution-role-arn={job.need('role')}",
         *job.optional("region"),
+        f"--execution-timeout-minutes={job.hours * 60}",
+        *job.platform_flags,
     ]
     name = f"--name=ctr-features {job.script.stem}"
     return ["aws", "emr-serverless", "start-job-run", *flags, name, "--job-driver", json.dumps({"sparkSubmit": driver})]
@@ -109,12 +113,16 @@ def dataproc_serverless(job: Submission) -> Command:
         raise FeatureError(
             "Dataproc Serverless takes its packages from a container image. Use --image, not --environment."
         )
-    flags = [f"--version={job.flags['runtime'] or '2.3'}", *job.optional("role", "service-account")]
+    flags = [
+        f"--version={job.flags['runtime'] or '2.3'}",
+        f"--ttl={job.hours}h",
+        *job.optional("role", "service-account"),
+    ]
     return _gcloud(job, "batches", job.properties(), [*flags, *job.optional("image", "container-image")])
 
 
 def _gcloud(job: Submission, kind: str, properties: dict[str, str], flags: Command) -> Command:
-    flags = [*flags, f"--region={job.need('region')}", *job.optional("project")]
+    flags = [*flags, f"--region={job.need('region')}", *job.optional("project"), *job.platform_flags]
     flags.append(f"--py-files={_gcloud_list([job.staged(job.package)])}")
     flags.append(f"--properties={_gcloud_list([f'{key}={value}' for key, value in properties.items()])}")
     return ["gcloud", "dataproc", kind, "submit", "pyspark", job.staged(job.script), *flags, "--", *job.job_arguments()]

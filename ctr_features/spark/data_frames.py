@@ -47,7 +47,7 @@ SOURCE = "The DataFrame"
 
 def fit(data: DataFrame, recipe: Recipe) -> tuple[Model, TableFrames, dict[str, Any] | None]:
     recipe.check_has_no_split()
-    check_can_train(data.sparkSession, recipe.trees and recipe.trees.max_rows)
+    check_can_train(data.sparkSession, recipe.trees)
 
     rows = _typed(data, recipe, recipe.columns, needs_label=True)
     if ids := recipe.input.ids:

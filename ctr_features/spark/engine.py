@@ -32,7 +32,7 @@ class SparkEngine:
 
     def prepare(self, spec: Spec, logs: Sequence[SparkLog]) -> None:
         if isinstance(spec, Recipe):
-            check_can_train(self.spark, spec.trees and spec.trees.max_rows)
+            check_can_train(self.spark, spec.trees)
         cluster, size = self.cluster, sum(log.size for log in logs)
         if cluster.is_local and cluster.heap_bytes < min(2 << 30, 2 * size):
             self.progress.note(

@@ -18,6 +18,16 @@ _KNOWN = {
     "OutOfMemory|Not enough memory|GC overhead|maxResultSize": (
         f"Spark ran out of memory. {MORE_MEMORY}, or raise min_frequency to keep fewer values."
     ),
+    r'No FileSystem for scheme "?s3|Class \S*S3AFileSystem not found': (
+        "This Spark has no S3 connector. Write the paths as s3a://, and run through ./submit.sh with "
+        "--conf spark.jars.packages=org.apache.hadoop:hadoop-aws:VERSION, the version of its hadoop-client jars. "
+        "Or submit the job to EMR: see docs/clusters.md."
+    ),
+    r'No FileSystem for scheme "?gs|Class \S*GoogleHadoopFileSystem not found': (
+        "This Spark has no Cloud Storage connector. Run through ./submit.sh with --conf spark.jars=PATH of Google's "
+        "shaded gcs-connector jar, and its --conf spark.hadoop.fs.gs.impl. "
+        "Or submit the job to Dataproc: see docs/clusters.md."
+    ),
     "No module named '(xgboost|pandas|pyarrow|sklearn|scipy)'": (
         "The executors' Python lacks XGBoost or a package that it needs. Ship them as docs/clusters.md describes."
     ),

@@ -1,6 +1,7 @@
 """Trains the trees."""
 
 import logging
+import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from ctr_features.errors import FeatureError
 from ctr_features.features.base import Boost
-from ctr_features.features.trees import LARGEST_INPUT
+from ctr_features.features.trees import LARGEST_INPUT, Trees
 from ctr_features.features.xgboost_settings import input_names, train_here
 from ctr_features.job.options import is_local
 from ctr_features.spark import sql
@@ -30,8 +31,18 @@ def allocates_dynamically(spark: SparkSession) -> bool:
     )
 
 
-def check_can_train(spark: SparkSession, max_rows: object) -> None:
-    if max_rows == "all" and allocates_dynamically(spark):
+def check_can_train(spark: SparkSession, trees: Trees | None) -> None:
+    if not trees:
+        return
+    import xgboost
+
+    version = tuple(map(int, re.findall("[0-9]+", xgboost.__version__)[:2]))
+    if version < (3, 0) or (version >= (3, 3) and spark.version.startswith("3.")):
+        raise FeatureError(
+            f"XGBoost {xgboost.__version__} cannot train these trees on Spark {spark.version}. Install "
+            "'xgboost-cpu>=3,<3.3' on the driver and the executors, as docs/clusters.md describes."
+        )
+    if trees.max_rows == "all" and allocates_dynamically(spark):
         raise FeatureError(
             'trees.max_rows = "all" needs distributed XGBoost, which Spark refuses under dynamic allocation. '
             "Use submit.sh, or add --conf spark.dynamicAllocation.enabled=false --num-executors N."

@@ -40,8 +40,8 @@ _PACKABLE = {"string", "int", "bigint", "double", "boolean"}
 _FEWEST_TO_PACK = 5
 _INTERPRETED = re.compile(r"->|from_json\(|from_csv\(")  # these would compute a shared node anew
 _NEVER = "spark_partition_id() < 0"
-# It has no generated code, and is not deterministic, so Spark keeps its projection apart.
-_UNCOMPILABLE = "length(reflect('java.lang.String', 'valueOf', 0))"
+# No Spark from 3.5 to 4.3 generates code for `zip_with`. It is not deterministic, so Spark keeps its projection apart.
+_UNCOMPILABLE = "size(zip_with(array(spark_partition_id()), array(0), (one, other) -> one))"
 
 
 class Planner:
