@@ -162,6 +162,13 @@ def cases(bench: Bench) -> dict[str, Callable[[], Command]]:
         add_for_each_engine(f"sequence/{size}", job, "sequence", "events", rows)
     add_for_each_engine("wide/1m", job, "wide", "wide", MILLION)
 
+    for engine, rows in ("local", 10 * MILLION), ("spark", MILLION):
+        add(
+            f"updates/{engine}",
+            lambda e, n: module("benchmarks.updates", b.log("events", n), b.output, e),
+            engine,
+            rows,
+        )
     add("interface/spark-submit", _spark_submit, b, MILLION)
     add("interface/estimator", lambda: module("benchmarks.estimator", b.log("criteo", MILLION), b.output))
     add_for_each_engine("interface/transform", transform)

@@ -75,6 +75,13 @@ def test_high_prices_and_a_new_device_are_found(run, fitted, tmp_path):
 
 
 @pytest.mark.only_on("local")
+def test_an_update_finds_a_column_that_is_spelled_anew(run, fitted, tmp_path):
+    log = write_csv(tmp_path / "log.csv", [row | {"user": row["user"].upper()} for row in day(4)])
+    [warning] = manifest(run("update", "--model", fitted, "--train", log))["warnings"]
+    assert warning.startswith("user: it is rare or unseen in 100% of the new rows")
+
+
+@pytest.mark.only_on("local")
 def test_the_psi_is_the_textbooks(run, tmp_path):
     def log(name, phones):
         return write_csv(

@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import re
 
 import numpy as np
 import pytest
@@ -86,6 +87,8 @@ def test_two_runs_are_compared_row_by_row(run_with, capsys):
     assert "different valid rows" in capsys.readouterr().err
     report = (whole / "report.html").read_text()
     assert report.count("<h2>Evaluation</h2>") == 1 and "<noise>" not in report and "&lt;noise&gt; (" in report
+    bars = re.findall(r'<rect[^>]* width="([0-9.]+)"[^>]* fill="(#\w+)"', report.split("series bars")[-1])
+    assert max(bars, key=lambda bar: float(bar[0]))[1] != bars[0][1] == "#a9b1b8"  # the longest is not grey
     assert manifest(whole)["files"]["report.html"] == len(report.encode())
     assert not (run_with("--overwrite", output=whole) / "evaluation.json").exists()
 

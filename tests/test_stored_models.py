@@ -19,6 +19,7 @@ STORED = [
     (1, "avazu", "avazu.tsv", "avazu.txt"),
     (1, "spelled", "spelled.jsonl", "spelled.ffm"),
     *((2, name, "../format_1/rows.tsv", f"{name}.ffm") for name in ("folds", "periods")),
+    (3, "updated", "rows.csv", "updated.ffm"),
 ]
 
 
@@ -37,6 +38,18 @@ def test_a_stored_model_keeps_its_bytes(run, version, model, log, expected):
     assert lines(run("transform", "--model", model, "--input", log, *flags, split_bytes=2000) / "data") == lines(
         expected
     )
+
+
+def test_a_stored_model_can_still_be_updated(run_on):
+    folder = ROOT / "tests/fixtures/format_3"
+    output = run_on("local", "update", "--model", folder / "updated", "--train", folder / "rows.csv")
+    assert lines(output / "train") == lines(folder / "updated_again.ffm")
+
+
+def test_periods_of_format_2_survive_being_saved_again(tmp_path):
+    folder = ROOT / "tests/fixtures/format_2"
+    ctr_features.load(folder / "periods").save(tmp_path / "model")
+    assert streamed(tmp_path / "model", FORMAT_1 / "rows.tsv") == lines(folder / "periods.ffm")
 
 
 def test_click_rates_of_format_1_are_only_for_new_rows(run, callers_spark, tmp_path):

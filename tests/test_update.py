@@ -176,6 +176,9 @@ def test_spark_updates_as_the_local_engine_does(run_on, week):
         models[1].fields,
         models[1].training["marks"],
     )
+    assert [figures["coded_before"] for figures in models[0].training["slots"].values()] == [
+        models[1].training["slots"][slot]["coded_before"] for slot in models[0].training["slots"]
+    ]
     local = run_on("local", "update", "--model", week.outputs[2], "--train", week.logs[9], "--format=libsvm")
     assert lines(output / "train") == lines(local / "train")
 
@@ -191,8 +194,8 @@ def test_hashed_indices_and_a_log_with_no_time(run, tmp_path):
         return [[token for token in line.split() if not token.startswith("2:")] for line in text_lines]
 
     assert without_bands(lines(output / "train")) == without_bands(whole.lines(day(2)))
-    with pytest.raises(RepeatedInput, match="already counted these rows"):
-        run("update", "--model", output, "--train", logs[0])
+    with pytest.raises(RepeatedInput, match="already counted one of these files"):
+        run("update", "--model", output, "--train", logs[0], write_csv(tmp_path / "3.csv", day(3)))
 
 
 @pytest.mark.only_on("local")
@@ -202,6 +205,12 @@ def test_a_day_given_twice_is_refused_however_it_is_saved(run, week, tmp_path):
     for model, logs in (0, [again]), (1, week.logs[7:8]), (1, week.logs[7:9]), (7, week.logs[2:3]):
         with pytest.raises(RepeatedInput, match="already counted the rows of the hour from 2025-03-0"):
             run("update", "--model", week.outputs[model], "--train", *logs)
+    exported_anew = write_csv(tmp_path / "anew.csv", [row | {"user": "other"} for row in day(6)[5:]])
+    with pytest.raises(RepeatedInput, match="hours that hold most of these rows, from 2025-03-07.*--as-new-rows"):
+        run("update", "--model", week.outputs[0], "--train", exported_anew)
+    assert (
+        manifest(run("update", "--model", week.outputs[0], "--train", exported_anew, "--as-new-rows"))["updates"] == 1
+    )
     late = write_csv(tmp_path / "late.csv", [day(6)[0] | {"user": "late"}, *day(7)])
     assert manifest(run("update", "--model", week.outputs[0], "--train", late))["sets"]["train"]["written"] == 81
     with pytest.raises(BadInput, match="old.csv begins at 2025-03-01"):
@@ -210,7 +219,7 @@ def test_a_day_given_twice_is_refused_however_it_is_saved(run, week, tmp_path):
             "--model",
             week.outputs[0],
             "--train",
-            write_csv(tmp_path / "old.csv", [day(0)[0] | {"user": "old"}]),
+            write_csv(tmp_path / "old.csv", [day(0)[0] | {"user": "old"}, *day(7)]),
         )
 
 
@@ -228,6 +237,16 @@ def test_only_an_updatable_model_is_updated_and_serving_needs_no_rare_values(run
         run("update", "--model", served, "--train", week.logs[8])
     with patch.object(limits, "VOCABULARY", 100), pytest.raises(FeatureError, match="would keep over 100 values"):
         run("update", "--model", week.outputs[1], "--train", week.logs[8])
+
+
+@pytest.mark.only_on("local")
+def test_counts_keep_their_bins_apart_as_they_grow(run, week, tmp_path):
+    recipe = write(tmp_path / "r.toml", RECIPE + 'seen = { kind = "count", columns = ["band"] }')
+    output = run("fit", "--recipe", recipe, "--train", week.logs[0])
+    row = day(0)[0]
+    before = ctr_features.load(output).embedding_inputs(row)["seen_index"]
+    output = run("update", "--model", output, "--train", *week.logs[1:])
+    assert ctr_features.load(output).embedding_inputs(row)["seen_index"] > before + 15
 
 
 @pytest.mark.only_on("local")

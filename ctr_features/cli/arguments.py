@@ -70,7 +70,6 @@ def parser() -> argparse.ArgumentParser:
         each.add_argument("--verbose", action="store_true", help="show Spark's log, and stack traces")
     for each in run, transform, update:
         each.add_argument("--single-file", action="store_true", help="one text file a set, not part files")
-    for each in run, transform:
         each.add_argument(
             "--as-new-rows",
             action="store_true",

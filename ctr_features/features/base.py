@@ -146,6 +146,7 @@ class Counted(NamedTuple):
     missing: int
     commonest: list[tuple[str, int]]  # with `lists_values`, all that are kept, by code
     borderline: int = 0  # rows whose value would be rare without them
+    coded_before: int = 0  # in an update, the rows whose value had a code in the parent
 
 
 class FindCommon(NamedTuple):

@@ -9,6 +9,8 @@ from ctr_features.model import cross_fitting
 from ctr_features.model.history import Frequent
 from ctr_features.model.steps import Bins, LogSquared
 
+_MOST_AFTER_UPDATES = 2**32  # counts grow with each, and the bins cannot
+
 
 @dataclass(frozen=True, kw_only=True)
 class Count(Feature):
@@ -27,6 +29,7 @@ class Count(Feature):
         else:
             inputs, folds, clicks = yield from count_by_fold(context, self.min_frequency)
             count, most = context.add(cross_fitting.Count, inputs, clicks.slot, folds, self.min_frequency), clicks.most
+        most = _MOST_AFTER_UPDATES if context.spec.updatable else most
         if self.base:
             edges = [float(self.min_frequency)]
             while (edge := round(edges[-1] * self.base + 0.49)) <= most:

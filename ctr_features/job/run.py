@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from ctr_features import __version__
-from ctr_features.errors import FeatureError, WrongCommand
+from ctr_features.errors import FeatureError, WrongCommand, failing_as
 from ctr_features.formats import TEXT_FORMATS
 from ctr_features.job import saving
 from ctr_features.job.engine import Engine
@@ -141,11 +141,13 @@ class Job:
                 with self.progress.stage("read tables"):
                     passes.add_table(table, inputs.tables[table.name])
             fitter = Fitter(spec, passes, log.source, self.progress, file_marks(spec, log) if spec.updatable else [])
-            if parent:
-                origin = {"path": shown(parent.folder), "sha256": self.storage.sha256(f"{parent.folder}/{MODEL_FILE}")}
-                model, booster = updated(parent.model, fitter, origin), saving.load_booster(self.storage, parent)
-            else:
-                model, booster = fitter.fit(), fitter.booster
+            with failing_as(WrongCommand):  # the recipe does not suit the log
+                model = (
+                    updated(parent.model, fitter, self._origin(parent), self.options.as_new_rows)
+                    if parent
+                    else fitter.fit()
+                )
+            booster = saving.load_booster(self.storage, parent) if parent else fitter.booster
             with self.progress.stage("save model"):
                 staging = f"{self.folder.scratch}/model"
                 tables = passes.write_tables(model, staging)
@@ -155,6 +157,9 @@ class Job:
                 return Saved(model, self.folder.save_model(files, fingerprint))
         finally:
             passes.release()
+
+    def _origin(self, parent: Saved) -> dict[str, str]:
+        return {"path": shown(parent.folder), "sha256": self.storage.sha256(f"{parent.folder}/{MODEL_FILE}")}
 
 
 def _fingerprint(*facts: Any) -> str:

@@ -30,10 +30,11 @@ def check_is_updatable(model: Model, folder: str) -> None:
         raise WrongCommand(f"The model in {folder} cannot be updated: it {cause}.")
 
 
-def updated(parent: Model, fitter: Fitter, origin: dict[str, str]) -> Model:
+def updated(parent: Model, fitter: Fitter, origin: dict[str, str], are_new: bool) -> Model:
     """`fitter` has the parent's tables and the new rows. `origin` names the parent."""
     marks, known = fitter.marks(), parent.training["marks"]
-    check_is_new(known, marks["hours"], marks["files"], parent, fitter.source)
+    if not are_new:
+        check_is_new(known, marks, parent, fitter.source)
     span = parent.span
     if span:
         [own] = fitter.answer([], [FindSpan()])

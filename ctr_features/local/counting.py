@@ -15,7 +15,7 @@ from ctr_features.serving.factors import Factor, combinations
 from ctr_features.serving.tables import arrow_schema
 from ctr_features.serving.tallies import tally_entries
 
-_NO_CODE = 2**31 - 1
+_NO_CODE, _SHARED_CODE = 2**31 - 1, 2**31 - 2  # in place of a parent's code, for a value that had none of its own
 _BY_RANK = [("code", "ascending"), ("count", "descending"), ("value", "ascending")]  # so that no code changes
 COUNT_FIGURES = {"count": "sum", "clicks": "sum"}
 TALLY_FIGURES = COUNT_FIGURES | {"lowest_id": "min", "highest_id": "max"}
@@ -45,9 +45,8 @@ def with_no_code(counts: pa.Table) -> pa.Table:
 def earlier_counts(rows: pa.Table, request: CountValues) -> Iterator[pa.Table]:
     """A model's rows as counts, with the code of each value that it keeps."""
     rows = rows.filter(pc.greater(rows["count"], 0)).drop_columns("slot")
-    codes = pc.if_else(pc.greater_equal(rows["code"], request.codes.first_value), rows["code"], None).fill_null(
-        _NO_CODE
-    )
+    is_own = pc.greater_equal(rows["code"], request.codes.first_value)
+    codes = pc.if_else(is_own, rows["code"], pa.scalar(_SHARED_CODE, pa.int32())).fill_null(_NO_CODE)
     rows = rows.set_column(3, "code", codes)
     return (rows.slice(start, grouping.MOST_ROWS) for start in range(0, len(rows), grouping.MOST_ROWS))
 
@@ -62,7 +61,13 @@ def coded_values(groups: Iterable[pa.Table], slot: int, request: CountValues, ke
     """From all of an input's counts."""
     codes, none = request.codes, arrow_schema("values").empty_table().drop_columns("slot")
     frequent, folded, missing, rare, distinct, total = [none], [none], [none], [none], 0, 0
-    for table in map(with_no_code, groups):
+    coded_before = 0
+    for table in groups:
+        if "code" in table.column_names:
+            old = table["code"].to_numpy()
+            coded_before += _rows(table.filter(old != _NO_CODE))
+            table = table.set_column(3, "code", [np.where(old == _SHARED_CODE, _NO_CODE, old)])
+        table = with_no_code(table)
         distinct, total = distinct + len(table), total + _rows(table)
         missing.append(table.filter(is_missing := pc.equal(table["value"], "")))
         table = table.filter(pc.invert(is_missing)) if request.reserves_missing and len(missing[-1]) else table
@@ -87,7 +92,9 @@ def coded_values(groups: Iterable[pa.Table], slot: int, request: CountValues, ke
     others = pa.concat_tables([*rare, ranked.slice(len(kept))])
     listed = kept.slice(0, request.most_listed)
     commonest = list(zip(listed["value"].to_pylist(), listed["count"].to_pylist(), strict=True))
-    counted = Counted(slot, len(kept), distinct, total, total - _rows(rows), _rows(empty), commonest, borderline)
+    counted = Counted(
+        slot, len(kept), distinct, total, total - _rows(rows), _rows(empty), commonest, borderline, coded_before
+    )
     return CodedValues(rows, _in_slot("values", slot, [*others.columns[:3], pa.nulls(len(others))]), counted)
 
 

@@ -81,9 +81,11 @@ class LocalPasses:
         functions, time = Steps([digest], Tables({})), self.spec.input.time
 
         def of_chunk(chunk: Chunk) -> pa.Table:
-            hours = chunk[time].integers() // HOUR if time else np.zeros(chunk.size, np.int64)
+            times = chunk[time].integers() if time else np.zeros(chunk.size, np.int64)
             digests = BatchValues(functions, chunk.get)[digest.name].integers() & DIGEST_MASK
-            return _summed_by_hour(pa.table([hours, np.ones(chunk.size, np.int64), digests], HourMark._fields))
+            return _summed_by_hour(
+                pa.table([times // HOUR, times, np.ones(chunk.size, np.int64), digests], HourMark._fields)
+            )
 
         marks = _summed_by_hour(pa.concat_tables(self.workers.map(of_chunk, self.chunks)))
         return [HourMark(**each) for each in marks.to_pylist()]
@@ -232,5 +234,5 @@ class LocalPasses:
 
 
 def _summed_by_hour(marks: pa.Table) -> pa.Table:
-    sums = marks.group_by("hour", use_threads=False).aggregate([("rows", "sum"), ("checksum", "sum")])
-    return sums.select(["hour", "rows_sum", "checksum_sum"]).rename_columns(HourMark._fields)
+    sums = marks.group_by("hour", use_threads=False).aggregate([("last", "max"), ("rows", "sum"), ("checksum", "sum")])
+    return sums.select(["hour", "last_max", "rows_sum", "checksum_sum"]).rename_columns(HourMark._fields)

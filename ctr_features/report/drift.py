@@ -65,7 +65,7 @@ def drifts(model: Model, sample: Sample, name: str) -> dict[str, Drift]:
             before, after = _bucketed(Counter(training["shares"]), shares, is_amount=training["edges"] is not None)
             psi = sum((after[k] - before[k]) * math.log(after[k] / before[k]) for k in before)
             missing = shares[_MISSING], training["shares"][_MISSING]
-            drift = Drift(round(psi, 4), *missing, sample.rare_share(position), _expected_rare(model, field), None)
+            drift = Drift(round(psi, 4), *missing, _rare(model, sample, position), _expected_rare(model, field), None)
             by_chance = len(before) * (1 / sample.size + 1 / training["rows"])  # the PSI of two samples of one log
             has_moved = psi > LARGE_PSI + 2 * by_chance
             if min(sample.size, training["rows"]) >= FEWEST_ROWS:
@@ -83,7 +83,8 @@ def _warning(drift: Drift, has_moved: bool, name: str, direction: str) -> str | 
     if drift.rare is not None and drift.expected_rare is not None and drift.rare - drift.expected_rare > LARGE_RISE:
         return (
             f"it is rare or unseen in {drift.rare:.0%} of {_rows(name)}, where {drift.expected_rare:.0%} is expected. "
-            "Check that both logs spell it alike. If so, update the model, or use its history in place of its id."
+            "Check that both logs spell it alike. "
+            "If so, its values are short-lived: update more often, or use its history."
         )
     if has_moved:
         return f"{direction} in {_rows(name)} than in training (PSI {drift.psi:.2f}). Check how the log fills it."
@@ -99,6 +100,15 @@ def _direction(before: dict[str, float], after: dict[str, float], training: Dist
         return "other values are common"
     rise = sum(int(bucket) * (after[bucket] - before[bucket]) for bucket in before.keys() - {_MISSING})
     return "it is " + ("higher" if rise > 1 else "lower" if rise < -1 else "otherwise spread")
+
+
+def _rare(model: Model, sample: Sample, position: int) -> float | None:
+    """An update's rows are judged by the parent's dictionary, as their own has taken their values in."""
+    share, step = sample.rare_share(position), model.coded_step(model.fields[position])
+    if share is None or not isinstance(step, Dictionary) or sample.model.training["rows"] == model.training["rows"]:
+        return share
+    old, new = (each.training["slots"][str(step.slot)] for each in (model, sample.model))
+    return 1 - (new["coded_before"] - (old["total"] - old["rare"])) / (new["total"] - old["total"])
 
 
 def _expected_rare(model: Model, field: Field) -> float | None:

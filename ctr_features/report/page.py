@@ -69,8 +69,8 @@ def _svg(chart: leather.Chart, width: int, height: int) -> Markup:
 
 def _bars(pairs: Sequence[tuple[str, float]], colours: Sequence[str] = ()) -> Markup:
     chart = leather.Chart()
-    chart.add_bars(
-        [(value, name) for name, value in pairs], fill_color=(lambda bar: colours[bar.i]) if colours else _COLOURS[0]
+    chart.add_bars(  # which reverses them
+        [(value, name) for name, value in pairs], fill_color=(lambda bar: colours[~bar.i]) if colours else _COLOURS[0]
     )
     chart.add_x_scale(0, max(value for _, value in pairs) or 1)
     chart.add_x_axis(ticks=[0], tick_formatter=lambda *_: "")
@@ -90,11 +90,18 @@ def _bin_plot(bins: BinRates) -> Markup:
     )
     chart.set_x_scale(_UNIT_SCALE)
     chart.set_y_scale(_UNIT_SCALE)
-    names = {places[k]: f"{starts[k]:.7}" for k in sorted({round(last * share / 4) for share in range(5)})}
+    names = {places[k]: _short(starts[k]) for k in sorted({round(last * share / 4) for share in range(5)})}
     rates = {share / 1.1: f"{share * top * 100:.2g}%" if share * top < 0.995 else "100%" for share in (0, 0.5, 1)}
     chart.add_x_axis(ticks=list(names), tick_formatter=lambda place, *_: names[place])
     chart.add_y_axis(ticks=list(rates), tick_formatter=lambda place, *_: rates[place])
     return _svg(chart, 255, 150)
+
+
+def _short(label: str) -> str:
+    """With its number in three digits, so that five fit side by side."""
+    return re.sub(
+        r"[0-9][0-9.e+-]*", lambda number: f"{float(number[0]):.3g}".replace("e+0", "e").replace("e+", "e"), label
+    )
 
 
 def _loss_plot(losses: Mapping[str, Sequence[float]]) -> Markup:

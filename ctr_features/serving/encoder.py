@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from copy import copy
 from functools import cache, cached_property, lru_cache, reduce
 from operator import iadd
 from os import PathLike
@@ -21,6 +20,7 @@ from ctr_features.model.values import label_reader
 from ctr_features.serving.batches import Columns, good_values
 from ctr_features.serving.cells import ColumnReader, read_each
 from ctr_features.serving.columns import batch_columns, dense_column
+from ctr_features.serving.factors import Factor
 from ctr_features.serving.layouts import FieldLayout
 from ctr_features.serving.lines import RowLine, batch_lines
 from ctr_features.serving.observer import Observer
@@ -196,8 +196,11 @@ class Encoder:
         return batch_lines(output, self._batch(columns, self.layout(output.model)), labels, ending)
 
     def transform(self, frame: Any) -> Any:
-        """The columns of the `indices` format, in a pandas or Polars frame if it is given one, else an Arrow table."""
-        table = pa.table(batch_columns(Indices(self.model), self._log_batch(frame, self.model)))
+        """The columns of the `indices` format, in a pandas or Polars frame if it is given one, else an Arrow table.
+
+        The frame is a log: with a history, its new rows see each other.
+        """
+        table = pa.table(batch_columns(Indices(self.model), self._log_batch(frame, self._own)))
         libraries = {kind.__module__.partition(".")[0] for kind in type(frame).__mro__}
         if "pandas" in libraries:
             return table.to_pandas().set_index(frame.index)
@@ -207,7 +210,7 @@ class Encoder:
         """A SciPy CSR matrix, with each row's values at their indices in a libffm line."""
         from scipy.sparse import csr_matrix
 
-        rows = sorted_rows(side_by_side(self._log_batch(frame, self.model.by_row), self._by_row.starts))
+        rows = sorted_rows(side_by_side(self._log_batch(frame, self._by_row), self._by_row.starts))
         shape = len(rows.offsets) - 1, sum(self.model.widths.values())
         return csr_matrix((rows.real_values(), rows.indices, rows.offsets), shape)
 
@@ -216,22 +219,20 @@ class Encoder:
         return self._layouts[id(model)]
 
     def _batch(self, columns: Columns, layout: FieldLayout) -> list[Pairs]:
-        typed = {name: good_values(read(columns.cells(name))) for name, read in self._readers.items()}
+        typed = self._typed(columns)
         with self._lock:
             return layout.batch(BatchValues(self.steps, typed.get))
 
-    def _log_batch(self, frame: Any, model: Model) -> list[Pairs]:
-        """A frame is a log, whose later rows see its earlier ones. So its new rows go into a copy of the history."""
-        columns, encoder = Columns(frame, self.columns), self
-        if (span := self.observer.span) and columns.size:
-            time = self.model.input.time or ""
-            times = good_values(self._readers[time](columns.cells(time))).integers()
-            new_from = span.first_new(int(times.min()))
-            if times[times >= new_from].min(initial=times.max()) < times.max():
-                encoder, is_own = copy(self), model is self.model
-                encoder.observer.add([each for each in encoder.observer.read(frame) if each[0] >= new_from], ages=False)
-                model = encoder.model if is_own else encoder.model.by_row
-        return encoder._batch(columns, encoder.layout(model))
+    def _log_batch(self, frame: Any, layout: FieldLayout) -> list[Pairs]:
+        typed = self._typed(columns := Columns(frame, self.columns))
+        with self._lock:
+            steps = self.steps
+            if self.model.span and columns.size:
+                steps = self.observer.steps_for_log(frame, typed[self.model.input.time or ""].integers())
+            return layout.batch(BatchValues(steps, typed.get))
+
+    def _typed(self, columns: Columns) -> dict[str, Factor]:
+        return {name: good_values(read(columns.cells(name))) for name, read in self._readers.items()}
 
     def _as_batch(self, fields: list[Pairs]) -> Batch:
         if filler := self._by_row.model.filler:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property, partial
 from typing import Any
 
@@ -55,13 +56,19 @@ class LiveTimeline:
 
     def __init__(self, step: Timeline, tables: Tables) -> None:
         self.step, self._tables = step, tables
-        self._observed: dict[int, _Observed] = {}
+        self._layers: list[dict[int, _Observed]] = [{}]  # by key. Events go into the last.
         self._horizon: int | None = None
         self._last_merged_tick: int | None = None
 
     @cached_property
     def ledger(self) -> Ledger:
         return ledger_of(self.step)(self.step, read_entries(self.step, self._tables))
+
+    def overlaid(self) -> "LiveTimeline":
+        """One that sees this one's events, and takes more without changing it."""
+        other = copy(self)
+        other.ledger, other._layers = self.ledger, [*self._layers, {}]
+        return other
 
     def advance(self, newest: int) -> None:
         """From now on, only rows within `keep` of this time are answered."""
@@ -84,8 +91,8 @@ class LiveTimeline:
             self.check_age(int(inputs[0].integers().min()))
         keys, cut_offs, codes = events.questions(self.step)
         found = self.ledger.answers(keys, cut_offs)
-        for place, key in enumerate(keys.tolist() if self._observed else ()):
-            if key in self._observed:
+        for place, key in enumerate(keys.tolist() if any(self._layers) else ()):
+            if any(key in layer for layer in self._layers):
                 found[place] = self._answer(key, int(cut_offs[place]))
         return Factor(codes, with_no_key([found]))
 
@@ -95,7 +102,7 @@ class LiveTimeline:
             event := ledger.event(inputs[0], label, inputs[step.first_key - 1])
         ):
             return
-        observed = self._observed.get(key) or self._observed.setdefault(key, _Observed())
+        observed = self._layers[-1].get(key) or self._layers[-1].setdefault(key, _Observed())
         observed.add(inputs[1] // step.tick, event, ledger)
         if self._last_merged_tick is not None:
             observed.merge_up_to(self._last_merged_tick)
@@ -104,7 +111,8 @@ class LiveTimeline:
         """All that it holds, as `saved_entries`."""
         rows = [
             (key, tick, *row)
-            for key, observed in self._observed.items()
+            for layer in self._layers
+            for key, observed in layer.items()
             for tick, record in zip(observed.ticks, observed.own, strict=True)
             for row in self.ledger.table_rows(record)
         ]
@@ -126,7 +134,8 @@ class LiveTimeline:
         return self.ledger.answer(partial(self._before, key), cut_off)
 
     def _before(self, key: int, tick: int) -> Record:
-        saved, observed = self.ledger.before(key, tick), self._observed.get(key)
-        if observed and (end := bisect_left(observed.ticks, tick)):
-            return self.ledger.merge(saved, observed.running[end - 1])
-        return saved
+        record = self.ledger.before(key, tick)
+        for layer in self._layers:
+            if (observed := layer.get(key)) and (end := bisect_left(observed.ticks, tick)):
+                record = self.ledger.merge(record, observed.running[end - 1])
+        return record

@@ -7,6 +7,7 @@ from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from ctr_features.errors import FeatureError
@@ -46,10 +47,8 @@ class Observer:
             raise FeatureError(
                 "This model's click rates were fitted by release 2.0, and take no new events. Fit it anew."
             )
-        label, rows = (
-            self._model.input.label,
-            [rows] if isinstance(rows, Mapping) and not Columns.are_cells(rows) else rows,
-        )
+        label = self._model.input.label
+        rows = [rows] if isinstance(rows, Mapping) and not Columns.are_cells(rows) else rows
         if isinstance(rows, list) and len(rows) < _FEW_ROWS and all(isinstance(row, Mapping) for row in rows):
             self._check_label_name(rows[0] if rows else {})
             events = row_by_row(self._read_row, rows)
@@ -61,24 +60,34 @@ class Observer:
             events = list(zip(*values, labels, strict=True))
         return sorted(events, key=itemgetter(0))
 
-    def add(self, events: Sequence[Event], ages: bool = True) -> None:
-        """With `ages`, rows that are now older than `keep` allows can no longer be encoded."""
+    def add(self, events: Sequence[Event]) -> None:
         if not (events and self.span):
             return
         first, last = events[0][0], events[-1][0]
-        for timeline in self._timelines if self._keys_have_history else ():
-            timeline.check_age(first)
+        self._add(events)
         if self.span.last <= (now := int(time.time())):  # a wrong date in the future must not age all the history
             first, last = min(first, now), min(last, now)
-        if ages:
-            self.advance(first)  # by the oldest, so that all these rows can still be encoded
-        program, inputs = self._program
-        for event in events:
-            for timeline, values in zip(
-                self._timelines, program(dict(zip(self._readers, event, strict=False)), inputs), strict=True
-            ):
-                timeline.add(values, event[-1])
+        self.advance(first)  # by the oldest, so that all these rows can still be encoded
         self.span = self.span.joined(Span(first, last, len(events)))
+
+    def steps_for_log(self, frame: Any, times: np.ndarray) -> Steps:
+        """The steps as a log's rows have them, whose new ones see each other. The history stays as it is."""
+        assert self.span
+        new_from = self.span.first_new(int(times.min()))
+        if times[times >= new_from].min(initial=times.max()) == times.max():
+            return self._steps
+        steps = self._steps.overlaid()
+        Observer(self._model, steps, self._read_label)._add([each for each in self.read(frame) if each[0] >= new_from])
+        return steps
+
+    def _add(self, events: Sequence[Event]) -> None:
+        for timeline in self._timelines if self._keys_have_history else ():
+            timeline.check_age(events[0][0])  # now, and not halfway through
+        program, timeline_inputs = self._program
+        for event in events:
+            found = program(dict(zip(self._readers, event, strict=False)), timeline_inputs)
+            for timeline, inputs in zip(self._timelines, found, strict=True):
+                timeline.add(inputs, event[-1])
 
     def snapshot(self, merges_old: bool) -> tuple[Model, Tables]:
         """The model with the events so far."""
@@ -87,7 +96,9 @@ class Observer:
         for name in self._model.timeline_tables:
             parts = [each.entries(newest) for each in self._timelines if each.step.table == name]
             named[name] = pa.concat_tables(parts)
-        return replace(self._model, span=self.span), Tables(named, tables.booster)
+        # An update would count the observed rows again.
+        updatable = self._model.updatable and self.span == self._model.span
+        return replace(self._model, span=self.span, updatable=updatable), Tables(named, tables.booster)
 
     def _check_label_name(self, row: Mapping[Any, Any]) -> None:
         """Refuses a label under another name, whose clicks would all be lost."""

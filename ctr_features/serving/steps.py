@@ -1,6 +1,7 @@
 """Runs steps on a batch. Most run their own function on each distinct input; the costly ones have a shortcut here."""
 
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from functools import cache, partial, singledispatch
 from itertools import repeat
 from typing import Any
@@ -46,6 +47,19 @@ class Steps:
         self.timeline = cache(lambda name: LiveTimeline(self.named[name], tables))
         self.joined_rows = cache(lambda name: JoinedRows(join := self.named[name], tables.joined(join)))
         self.joined_column = cache(lambda name: self.joined_rows((step := self.named[name]).inputs[0]).column(step))
+
+    def overlaid(self) -> "Steps":
+        """The same steps, with timelines that take more events without changing these."""
+        other = copy(self)
+        timelines = {
+            name: self.timeline(name).overlaid() for name, step in self.named.items() if isinstance(step, Timeline)
+        }
+        other.timeline = cache(timelines.__getitem__)
+        other.function = cache(lambda name: timelines[name].answer if name in timelines else self.function(name))
+        other.batch_function = cache(
+            lambda name: timelines[name].answers if name in timelines else self.batch_function(name)
+        )
+        return other
 
     def _function(self, name: str) -> Function:
         match step := self.named[name]:

@@ -89,9 +89,7 @@ def count_values(
         own = [each for _, each in settings if each["slot"] != _NOTES]
         by_name = (f"{by_slot({each['slot']: each[name] for each in own}, 'BIGINT')} AS {name}" for name in names[1:])
         earlier = earlier.selectExpr("slot", *by_name, "value", "count", "clicks", "code")
-        earlier = earlier.selectExpr(
-            *names, "value", "count", "clicks", "sign(count)", "IF(code >= first_value, code, NULL)"
-        )
+        earlier = earlier.selectExpr(*names, "value", "count", "clicks", "sign(count)", "code")
         merges = {
             "count": "sum(count)",
             "clicks": "sum(clicks)",
@@ -109,7 +107,8 @@ def count_values(
     ranked = counts.selectExpr(
         "*", "value IS NOT NULL AND count >= frequent AND (value <> '' OR reserved = 0) AS is_frequent"
     )
-    by_rank = "is_frequent DESC, old_code NULLS LAST, count DESC, value"  # so that no code changes
+    # Old values come first, so that none changes its code.
+    by_rank = "is_frequent DESC, IF(old_code >= first_value, old_code, NULL) NULLS LAST, count DESC, value"
     ranked = ranked.selectExpr(
         "*",
         f"row_number() OVER (PARTITION BY slot ORDER BY {by_rank}) AS rank",
@@ -122,7 +121,17 @@ def count_values(
         ]
     )
     table = ranked.selectExpr(
-        *("slot", "value", "count", "clicks", f"CAST({code} AS INT) AS code", "values", "floor", "reserved"),
+        *(
+            "slot",
+            "value",
+            "count",
+            "clicks",
+            f"CAST({code} AS INT) AS code",
+            "values",
+            "floor",
+            "reserved",
+            "old_code",
+        ),
         *("is_frequent AND rank <= most AS is_kept", "is_frequent AND rank <= listed AS is_listed"),
     ).persist()
     figures = {
@@ -133,13 +142,14 @@ def count_values(
         "missing": "sum(IF(value = '', count, 0))",
         "listed": "collect_list(IF(is_listed, struct(code, value, count), NULL))",
         "borderline": "sum(IF(code IS NOT NULL AND count = floor AND (value <> '' OR reserved = 0), count, 0))",
+        "coded_before": "sum(IF(old_code IS NULL, 0, count))",
         "clicks": "sum(clicks)",
     }
     summaries = table.groupBy("slot").agg(*map(F.expr, figures.values())).collect()
     counted = {slot: Counted(slot, 0, 0, 0, 0, 0, []) for slot in requests}
-    for slot, *numbers, listed, borderline, _ in summaries:
+    for slot, *numbers, listed, borderline, coded_before, _ in summaries:
         commonest = [(value, count) for _, value, count in sorted(listed)]
-        counted[slot] = Counted._make([slot, *numbers, commonest, borderline])
+        counted[slot] = Counted._make([slot, *numbers, commonest, borderline, coded_before])
     notes = counted.pop(_NOTES).commonest if note else []
     clicks = next((summary[-1] for summary in summaries if summary.slot == _NOTES), 0)
     if not keeps_rare:

@@ -76,10 +76,9 @@ class SparkPasses:
 
     def hour_marks(self, digest: Digest) -> list[HourMark]:
         values, time = Values(self._rows([], []), self.spec.columns, [digest], {}), self.spec.input.time
-        columns = {"hour": f"floor({values[time]} / {HOUR}D)" if time else "0L", "digest": values[digest.name]}
-        marks = (
-            values.rows.frame.select(columns).groupBy("hour").agg(F.count("*"), F.expr(f"sum(digest & {DIGEST_MASK})"))
-        )
+        rows = values.rows.frame.select({"time": values[time] if time else "0L", "digest": values[digest.name]})
+        figures = map(F.expr, ["max(time)", "count(1)", f"sum(digest & {DIGEST_MASK})"])
+        marks = rows.groupBy(F.expr(f"floor(time / {HOUR}D)")).agg(*figures)
         return [HourMark(*each) for each in marks.collect()]
 
     def add_table(self, table: JoinedTable, log: SparkLog) -> None:
