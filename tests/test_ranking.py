@@ -9,11 +9,16 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import ctr_features
 from ctr_features import FeatureError
 from ctr_features.job import demo
+from ctr_features.model.schema import Column, Input
 from ctr_features.recipe import load_recipe
+from ctr_features.serving.cells import ColumnReader, read_each
+from ctr_features.serving.factors import Factor
 from tests.helpers import ROOT, write_csv
 
 EXTRA = """
@@ -67,6 +72,22 @@ def test_any_division_of_the_columns(served):
             for name, value in row.items():
                 padding = [0] * (arrays[name].shape[1] - len(value)) if isinstance(value, list) else None
                 assert arrays[name][number].tolist() == (value if padding is None else value + padding)
+
+
+CELLS = [None, "", "a", " a", "a b", "é", "\ud83d", "-1", "7", 7, -1, 0, 2**63, -(2**63), 7.0, True, np.str_("b")]
+
+
+@given(
+    st.lists(st.sampled_from(CELLS), min_size=1, max_size=4),
+    st.sampled_from(["text", "integer"]),
+    st.booleans(),
+    st.booleans(),
+)
+@settings(max_examples=400)
+def test_a_list_of_cells_is_read_as_each_alone(cells, kind, is_required, has_marker):
+    reader = ColumnReader(Column("c", kind, is_required), Input(null_values=["-1"] * has_marker))
+    found, expected = reader(Factor.of_rows(cells)), read_each(Factor.of_rows(cells), reader.read_cell)
+    assert repr((found.values.distinct, found.problems)) == repr((expected.values.distinct, expected.problems))
 
 
 def test_forms_of_candidates_and_mistakes(served):

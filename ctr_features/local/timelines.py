@@ -4,6 +4,7 @@ Each chunk is reduced to its entries and its questions, which are dealt by key i
 then answers its questions, and each chunk collects its own answers.
 """
 
+import math
 from collections.abc import Sequence
 from functools import partial, reduce
 from itertools import pairwise, starmap
@@ -15,7 +16,7 @@ import pyarrow as pa
 from ctr_features.job.timelines import Start
 from ctr_features.local.chunks import Chunk
 from ctr_features.local.spill import Place, Spill
-from ctr_features.local.threads import Workers
+from ctr_features.local.threads import CORES, Workers
 from ctr_features.model.history import Span, Timeline
 from ctr_features.serving.events import Events
 from ctr_features.serving.factors import Factor
@@ -57,7 +58,7 @@ class Buckets:
         """Keeps the step's value in each chunk that lacks it. With `saves`, it returns the `saved_entries`."""
         saved = [read_entries(self.step, self._steps.tables)] if start.has_saved else []
         rows = sum(chunk.size for chunk in self._chunks) + sum(len(entries["key"]) for entries in saved)
-        count = min(1 + rows // BUCKET_ROWS, _MOST_BUCKETS) if self.step.keys else 1
+        count = min(CORES * math.ceil((rows or 1) / CORES / BUCKET_ROWS), _MOST_BUCKETS) if self.step.keys else 1
         self._bounds = np.array([2**64 * number // count - 2**63 for number in range(1, count)], np.int64)
         dealt = list(self._workers.map(lambda chunk: self._deal(chunk, start.new_from), self._chunks))
         dealt += [_Dealt(self._by_bucket(self._ledger.merged(self.step, entries))) for entries in saved]

@@ -24,6 +24,7 @@ _FEWEST_FOR_ARROW = 32  # distinct cells. For fewer, its calls take longer than 
 _ARROW_TYPES: dict[frozenset[type], pa.DataType] = {
     frozenset([kind]): arrow for kind, arrow in ((str, pa.string()), (int, pa.int64()), (float, pa.float64()))
 }
+_INTEGERS = frozenset({int, type(None)})
 _POLARS_OWN_TYPES = "Object", "Int128", "UInt128"
 _FIRST_SECOND, _LAST_SECOND = -62135596800, 253402300799  # of the years 1 to 9999
 NOT_ARROW = pa.ArrowException, TypeError, ValueError, OverflowError
@@ -86,9 +87,11 @@ class ColumnReader:
         self._has_plain_numbers = not (null_numbers(settings.null_values) or has_number_marks(column, settings))
 
     def __call__(self, cells: Factor) -> Typed:
-        """`cells` come from `distinct_cells`."""
+        """`cells` hold an Arrow array, as `distinct_cells` gives, or a list."""
         distinct = cells.distinct
         plain = self._plain(distinct) if isinstance(distinct, pa.Array) and len(distinct) >= _FEWEST_FOR_ARROW else None
+        if isinstance(distinct, list) and self._are_their_own_values(distinct):
+            return Typed(cells, {})
         if plain is None:
             return read_each(cells, self.read_cell)
         others = pc.indices_nonzero(is_other := plain.is_null())
@@ -106,6 +109,21 @@ class ColumnReader:
         for place, value in zip(places, read.distinct, strict=True):
             values[place] = value
         return Typed(Factor(cells.codes, values, numbers), problems)
+
+    def _are_their_own_values(self, cells: list[Any]) -> bool:
+        """Whether reading would change none of some Python values, which is quicker to tell of all at once."""
+        if self.column.required:
+            return False
+        if self.column.type == "integer" and not self._markers[1:] and _INTEGERS.issuperset(map(type, cells)):
+            return max(map(abs, filter(None, cells)), default=0) < 2**63
+        try:
+            whole = "".join(cells)
+        except TypeError:
+            return False
+        is_plain = (
+            self.column.type == "text" and whole.isascii() and " " not in whole and {str} >= set(map(type, cells))
+        )
+        return is_plain and not any(marker in cells for marker in self._markers[1:])
 
     def _plain(self, cells: pa.Array) -> pa.Array | None:
         """The values of the plain cells, with null for the others. None if no cell of this type is plain."""

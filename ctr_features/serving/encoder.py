@@ -84,7 +84,7 @@ class Encoder:
         self._own, self._by_group, self._by_row = map(self.layout, (model, model.by_group, model.by_row))
         self._row_starts = np.array(self._by_row.starts, np.int32)
         self._ranking_plan = lru_cache(_MOST_PLANS)(
-            lambda layout, names: RankingPlan(layout, self.steps, read_cells, names)
+            lambda layout, names: RankingPlan(layout, self.steps, self._readers, names)
         )
         self._row_line = cache(self._make_row_line)
 

@@ -1,7 +1,7 @@
 """One request: a context, and candidates that each have a few columns of their own.
 
 What depends on the context alone is computed once, as for one row. A few hundred candidates are too few to repay all of
-a batch's fixed costs, so their cells are read one by one, and only the costly steps run on arrays.
+a batch's fixed costs, so their cells stay Python's own, and only the costly steps run on arrays.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -21,9 +21,9 @@ from ctr_features.model.joins import Join, Joined
 from ctr_features.model.lookups import Dictionary
 from ctr_features.model.model import ancestors
 from ctr_features.model.schema import fold_name
-from ctr_features.model.steps import Bins, Flag, Function, Step
+from ctr_features.model.steps import Bins, Flag, Step
 from ctr_features.serving.batches import Columns, good_values
-from ctr_features.serving.cells import distinct_cells, read_each
+from ctr_features.serving.cells import ColumnReader, distinct_cells
 from ctr_features.serving.factors import Factor
 from ctr_features.serving.layouts import FieldLayout
 from ctr_features.serving.pairs import Pairs
@@ -68,7 +68,7 @@ class RankingPlan:
     """For the requests whose candidates have the columns `names`."""
 
     def __init__(
-        self, layout: FieldLayout, steps: Steps, readers: Mapping[str, Function], names: Collection[Any]
+        self, layout: FieldLayout, steps: Steps, readers: Mapping[str, ColumnReader], names: Collection[Any]
     ) -> None:
         model, self._steps, self._fields = layout.model, steps, layout.fields
         folded = {fold_name(str(name)) for name in names}
@@ -84,7 +84,9 @@ class RankingPlan:
         used = [*(step.inputs for step in self._own_steps), *(each.field.inputs for each in self._own_fields.values())]
         self._shared = list({name: None for inputs in used for name in inputs if name not in varying})
         fixed = [each for k, each in enumerate(self._fields) if k not in self._own_fields]
-        self._context = Program({n: read for n, read in readers.items() if n not in varying}, steps, needed - varying)
+        self._context = Program(
+            {n: each.read_cell for n, each in readers.items() if n not in varying}, steps, needed - varying
+        )
         self._context_calls = self._context.calls(
             [*repeat(lambda value: value, len(self._shared)), *(each.remembering(tuple) for each in fixed)],
             [*([name] for name in self._shared), *(each.field.inputs for each in fixed)],
@@ -94,7 +96,7 @@ class RankingPlan:
         found, rows = self._context(context, self._context_calls), np.arange(candidates.size)
         values: dict[str, Any] = dict(zip(self._shared, found, strict=False))  # and a `Factor` for each that varies
         for name, read in self._readers.items():
-            values[name] = good_values(read_each(_distinct(candidates.cells(name), rows), read))
+            values[name] = good_values(read(_distinct(candidates.cells(name), rows)))
         for step in self._own_steps:
             values[step.name] = self._computed(step, [values[name] for name in step.inputs], rows)
         fields: list[Encoded] = found[len(self._shared) :]
