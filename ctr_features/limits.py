@@ -13,5 +13,5 @@ BAG_VOCABULARY = 100_000  # a bag's vocabulary is a literal in the query plan
 VERSIONS = 100_000  # of one key in a joined table
 WINDOWS = 20  # of one history
 HISTORY_DAYS = 36_500  # in a window, a delay or the like
-SEQUENCE_LENGTH = 500  # Spark looks up each place by a join of its own
+SEQUENCE_PLACES = 250  # in all sequences: Spark looks up each by a join, and 500 joins overflow its stack
 WIDTH = 2**31 - 2  # libffm and SparseVector hold indices in 32 bits

@@ -19,7 +19,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import ctr_features
-from ctr_features import FeatureError
+from ctr_features import FeatureError, limits
 from ctr_features.draft.writing import draft
 from ctr_features.local import timelines
 from ctr_features.ml import FeatureEstimator, FeatureModel
@@ -298,7 +298,8 @@ def test_a_bad_row_or_a_wrong_date_leaves_the_history_sound():
         ("features.user.windows=['99999d']", "36,500 days at most"),
         (f"features.user.windows={[f'{n}h' for n in range(1, 22)]}", "from 1 to 20"),
         ("features.user.figures=['view']", "figures cannot be"),
-        ("features.clicked.length=501", "from 1 to 500"),
+        ("features.clicked.length=251", "from 1 to 250"),
+        ("features.more={kind='sequence', columns=['ad'], clicked_by=['user'], length=250}", "lengths add up to"),
         ("features.clicked.dictionary=pair.views", 'must name a feature of kind "category"'),
         ("features.clicked.clicked_by=[]", "must be lists or else"),
         ("features.again.columns=['ad', 'clicked']", "a list or a sequence, and then"),
@@ -331,3 +332,41 @@ def test_init_drafts_the_history_of_a_user_and_an_item(tmp_path, last, every):
 def test_a_history_needs_a_time():
     with pytest.raises(FeatureError, match="features.user needs the rows' times.*input.time"):
         parse_recipe(RECIPE.replace('time = "at", ', ""))
+
+
+WIDE = [f"c{number}" for number in range(100)]
+
+
+@pytest.mark.parametrize(
+    "feature",
+    [
+        f'kind = "click_rate", columns = {WIDE}',
+        f'kind = "sequence", columns = ["c20"], clicked_by = ["c0"], length = {limits.SEQUENCE_PLACES}',
+    ],
+    ids=["many timelines", "the longest sequence"],
+)
+def test_spark_has_memory_and_stack_for(run_on, tmp_path, feature):
+    rows = [
+        {"click": int(row % 5 < 2), "at": START + 600 * row} | {name: row % (3 + k) for k, name in enumerate(WIDE)}
+        for row in range(1000)
+    ]
+    columns = "\n".join(f'columns.{name} = "text"' for name in WIDE)
+    recipe = f"""
+    input = {{ label = "click", time = "at" }}
+    columns.at = {{ type = "time", format = "epoch" }}
+    {columns}
+    cross_fitting.period = "day"
+    features.wide = {{ {feature} }}
+    output.format = "libsvm"
+    """
+    command = "run", "--recipe", write(tmp_path / "r.toml", recipe), "--train", write_csv(tmp_path / "log.csv", rows)
+    on_spark, local = (run_on(engine, *command) for engine in ("spark", "local"))
+    assert len(lines(on_spark / "train")) == len(rows)
+    assert lines(on_spark / "train") == lines(local / "train")
+    later = write_csv(tmp_path / "later.csv", [row | {"at": row["at"] + 600_000} for row in rows[:300]])
+    on_spark, local = (
+        run_on(engine, "transform", "--model", fit, "--input", later)
+        for engine, fit in (("spark", on_spark), ("local", local))
+    )
+    assert len(lines(on_spark / "data")) == 300
+    assert lines(on_spark / "data") == lines(local / "data")

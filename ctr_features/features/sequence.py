@@ -16,7 +16,7 @@ from ctr_features.model.steps import Bins, Scale
 
 @dataclass(frozen=True, kw_only=True)
 class Sequence(Timed, Feature):
-    length: int = bounded(20, 1, limits.SEQUENCE_LENGTH)
+    length: int = bounded(20, 1, limits.SEQUENCE_PLACES)
     clicked_by: list[str] = dataclasses.field(default_factory=list)
     dictionary: str | None = None
     keep: Literal["first", "last"] | None = None

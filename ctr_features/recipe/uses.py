@@ -9,6 +9,7 @@ from ctr_features.errors import FeatureError, suggestion
 from ctr_features.features import KINDS, xgboost_settings
 from ctr_features.features.base import NUMERIC, Feature
 from ctr_features.features.joins import TableColumn
+from ctr_features.features.sequence import Sequence
 from ctr_features.features.trees import Trees
 from ctr_features.model.schema import Column, Input, fold_name
 from ctr_features.recipe.settings import check_keys, expand, read_table
@@ -68,6 +69,11 @@ class UseReader:
             self._add_trees(read_table(Trees, document["trees"], "trees"))
         if not 0 < sum(use.feature.field for use in self.uses) <= limits.FIELDS:
             raise FeatureError(f"A recipe must make from 1 to {limits.FIELDS:,} fields, by [features.NAME] tables.")
+        sequences = [use.feature for use in self.uses if isinstance(use.feature, Sequence) and use.feature.field]
+        if (places := sum(sequence.length for sequence in sequences)) > limits.SEQUENCE_PLACES:
+            raise FeatureError(
+                f"The sequences' lengths add up to {places:,}, and the limit is {limits.SEQUENCE_PLACES}. Shorten them."
+            )
         return self.uses
 
     def _add_table(self, name: str, slot: int, settings: Any) -> None:

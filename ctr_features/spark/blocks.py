@@ -16,6 +16,8 @@ from ctr_features.spark.plan.nodes import fresh_name
 
 BLOCK, POSITION = fresh_name(), fresh_name()
 MOST_ROWS = 250_000  # a block's share of each joined table is held in memory
+# A hash table cannot spill, and holds a page, up to an eighth of its task's memory, until the task ends.
+MOST_HASH_JOINS = 4
 CO_PARTITION = "spark.sql.requireAllClusterKeysForCoPartition"
 
 
@@ -37,12 +39,12 @@ class Blocks:
         # Spark drops a sort that a join follows, unless something between them is not deterministic.
         return ordered.where("spark_partition_id() >= 0")
 
-    def joined(self, rows: DataFrame, found: DataFrame, keys: Sequence[str], is_small: bool) -> DataFrame:
+    def joined(self, rows: DataFrame, found: DataFrame, keys: Sequence[str], by_hash: bool) -> DataFrame:
         """A left join. `found` has at most one row for each `BLOCK` and keys. Call `in_order` after the last join."""
         is_within_blocks = self.spark.conf.get(CO_PARTITION) == "false"  # else Spark shuffles both sides anew
         found = found.repartition(self.count, BLOCK) if is_within_blocks else found
         return rows.join(
-            found.hint("shuffle_hash" if is_small and is_within_blocks else "merge"), [BLOCK, *keys], "left"
+            found.hint("shuffle_hash" if by_hash and is_within_blocks else "merge"), [BLOCK, *keys], "left"
         )
 
     @cached_property

@@ -14,7 +14,7 @@ from ctr_features.model.fields import XXH64_SEED
 from ctr_features.model.history import MERGES, LastClicks, Timeline, Totals
 from ctr_features.spark import sql
 from ctr_features.spark.blocks import BLOCK
-from ctr_features.spark.sql.steps import Values
+from ctr_features.spark.sql.steps import Values, table_key
 
 _OF_A_ROW = {
     "views": "IF(is_new, 1L, 0L)",
@@ -27,23 +27,42 @@ _OF_A_ROW = {
 
 
 def question(step: Timeline, values: Values) -> tuple[str, str]:
-    """A row's key, which is null if it has none, and its cut-off."""
-    key = values.digest(*step.keys) if step.keys else f"{XXH64_SEED}L"
+    """A row's key, which is null if it has none, and its cut-off. No two steps have a key in common."""
+    key = table_key(str(step.slot), values.digest(*step.keys) if step.keys else f"{XXH64_SEED}L")
     if step.skips_missing and step.keys:
         key = f"""IF({" OR ".join(f"{values.text(name)} = ''" for name in step.keys)}, NULL, {key})"""
     return key, f"floor(({values[step.inputs[1]]} - {step.delay}L) / {step.every}D) * {step.every // step.tick}L"
 
 
-def events(step: Timeline, values: Values, new_from: int | None) -> DataFrame:
+def events(steps: Sequence[Timeline], values: Values, new_from: int | None) -> DataFrame:
+    """The events of some steps that differ in their keys alone."""
+    step = steps[0]
     (key, cut_off), time = question(step, values), values[step.inputs[0]]
-    columns = {BLOCK: BLOCK, "key": key, "cut_off": cut_off, "tick": f"floor({values[step.inputs[1]]} / {step.tick}D)"}
-    columns |= {
+    columns = {
+        BLOCK: BLOCK,
+        "cut_off": cut_off,
+        "tick": f"floor({values[step.inputs[1]]} / {step.tick}D)",
         "time": time,
         "label": values.rows.label,
         "is_new": "true" if new_from is None else f"{time} >= {new_from}L",
     }
     columns |= {"item": values.text(step.inputs[2])} if isinstance(step, LastClicks) else {}
-    return values.rows.frame.select(columns).where("key IS NOT NULL")
+    if len(steps) == 1:
+        rows = values.rows.frame.select(columns | {"key": key, "slot": str(step.slot)})
+    else:
+        rows = values.rows.frame.select(columns | {"keys": keys(steps, values)})
+        rows = rows.selectExpr(*columns, "posexplode(keys) AS (place, key)")
+        rows = rows.selectExpr(*columns, "key", f"{sql.integers([each.slot for each in steps], 'INT')}[place] AS slot")
+    return rows.where("key IS NOT NULL")
+
+
+def keys(steps: Sequence[Timeline], values: Values) -> str:
+    return values.rows.frame.let(sql.call("array", (question(step, values)[0] for step in steps)), "array")
+
+
+def flipped(entries: DataFrame) -> DataFrame:
+    """Mixes each slot into its saved key, as `question` does, or takes it out again."""
+    return entries.withColumn("key", F.expr(table_key("slot", "key")))
 
 
 def answers(
@@ -72,17 +91,17 @@ def answers(
 
 
 def saved_entries(step: Timeline, rows: DataFrame, saved: Sequence[DataFrame], newest: int) -> DataFrame:
-    """The step's rows in the model's table, from some `events` and any earlier entries."""
+    """Rows of the model's table, from some `events` and any earlier entries."""
     if (tick := step.last_merged_tick(newest)) is not None:
         rows, *saved = (each.withColumn("tick", F.expr(f"greatest(tick, {tick}L)")) for each in (rows, *saved))
     if isinstance(step, LastClicks):
         entries = _last(
             step, _union([_last(step, _clicks(rows), [BLOCK]), *saved], ["key", "tick", "time", "item"]), []
-        )
+        ).selectExpr(f"{step.slot} AS slot", "*")
     else:
-        own = rows.selectExpr("key", "tick", *(f"{_OF_A_ROW[name]} AS {name}" for name in MERGES))
-        entries = _merged(_union([own, *saved], own.columns), ["key", "tick"], {name: name for name in MERGES})
-    return entries.selectExpr(f"{step.slot} AS slot", "*")
+        own = rows.selectExpr("slot", "key", "tick", *(f"{_OF_A_ROW[name]} AS {name}" for name in MERGES))
+        entries = _merged(_union([own, *saved], own.columns), ["slot", "key", "tick"], {name: name for name in MERGES})
+    return flipped(entries)
 
 
 def _merged(rows: DataFrame, keys: list[str], figures: dict[str, str]) -> DataFrame:
