@@ -116,7 +116,7 @@ def test_a_damaged_or_newer_model(run, small, tmp_path, damage, message):
 def test_the_command_line_prints_one_line_and_no_trace(tmp_path, capsys):
     assert (
         main(["run", "--recipe", "criteo_ffm", "--train", str(tmp_path / "nothing"), "--output", str(tmp_path / "out")])
-        == 1
+        == 3
     )
     assert (
         capsys.readouterr().err == f"error: {tmp_path}/nothing does not exist, and matches no file. Check the path.\n"

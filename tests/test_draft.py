@@ -47,7 +47,7 @@ def test_the_draft_types_each_column_and_runs_as_it_is(run, rows, tmp_path):
     assert [column.type for column in drafted.columns] == types
     output = run("run", "--recipe", recipe, "--train", log)
     assert manifest(output)["sets"]["train"]["written"] == len(lines(output / "train.ids")) == 300
-    assert main(["init", str(log), "--output", str(recipe)]) == 1
+    assert main(["init", str(log), "--output", str(recipe)]) == 5
 
 
 def test_other_forms_draft_alike(rows, tmp_path):

@@ -67,6 +67,7 @@ def test_overwrite_replaces_only_what_the_tool_wrote(run, small, earlier):
         "model",
         "notes.txt",
         "report.html",
+        "stats.json",
         "train.ffm",
     ]
     assert lines(earlier / "train.ffm") == lines(small.output / "train")
@@ -76,6 +77,7 @@ def test_overwrite_replaces_only_what_the_tool_wrote(run, small, earlier):
 def test_overwrite_spares_a_users_files_inside_its_folders(run, small, earlier, lists_folders):
     if lists_folders:
         write(earlier / "model/values/_SUCCESS", "")
+        (earlier / "stats.json").unlink()  # 1.1.0 wrote none
         listed = {"files": ["model", "counts.csv", "train", "report.html"]}
         write(earlier / "manifest.json", json.dumps(manifest(earlier) | listed))
     mine = dict.fromkeys(["model/ffm.model", "model/values/notes.txt", "train/part-00000-train.ffm.bin"], b"mine")

@@ -83,7 +83,7 @@ def test_a_mistake_is_refused_before_spark_starts(tmp_path):
         [*command, "--output", tmp_path], env={"SPARK_HOME": "/none"}, cwd=ROOT, capture_output=True, text=True
     )
     assert (done.returncode, done.stderr) == (
-        1,
+        2,
         "error: Recipe criteo_ffm: trees.cont is not a setting. Did you mean 'count'?\n",
     )
 
